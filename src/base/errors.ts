@@ -1,0 +1,44 @@
+/** Every code is listed, with whose fault it is, in docs/api.md. */
+export type ErrorCode =
+  | 'INVALID_ARGUMENT'
+  | 'INVALID_CHANNEL'
+  | 'INVALID_CONFIG'
+  | 'INVALID_MESSAGE'
+  | 'MESSAGE_TOO_LARGE'
+  | 'MISSING_PEER'
+  | 'LISTEN_FAILED'
+  | 'REFUSED'
+  | 'CLOSED'
+  | 'NOT_SENT'
+  | 'TIMEOUT'
+  | 'NO_HANDLER'
+  | 'HANDLER_FAILED'
+
+/** An error with a stable `code`. Match on the code; the text may improve between releases. */
+export class CraftbusError extends Error {
+  override readonly name = 'CraftbusError'
+  readonly code: ErrorCode
+
+  constructor(code: ErrorCode, message: string, options?: { cause?: unknown }) {
+    super(message, options)
+    this.code = code
+  }
+}
+
+export function hasCode(error: unknown, code: ErrorCode): error is CraftbusError {
+  return error instanceof CraftbusError && error.code === code
+}
+
+/** A failed connection to a host with several addresses has a code but no message. */
+export function reasonOf(error: unknown): string {
+  if (!(error instanceof Error)) return String(error)
+  return error.message || (error as NodeJS.ErrnoException).code || error.name
+}
+
+/** Node fires a longer timer at once. */
+export const MAX_DELAY_MS = 2 ** 31 - 1
+
+export function requireInRange(name: string, value: number, min: number, max: number): number {
+  if (typeof value === 'number' && value >= min && value <= max) return value
+  throw new CraftbusError('INVALID_ARGUMENT', `${name} must be a number from ${min} to ${max}, got ${String(value)}`)
+}

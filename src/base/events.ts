@@ -1,0 +1,9 @@
+import type { EventEmitter } from 'node:events'
+import { guard, type Logger } from './logger.ts'
+
+/** Like `emit`, but a listener that throws or rejects is logged, and the others still run. */
+export function emitGuarded(emitter: EventEmitter, logger: Logger, event: string, value?: unknown): void {
+  for (const listener of emitter.rawListeners(event)) {
+    guard(logger, `Listener for ${event}`, (argument) => listener.call(emitter, argument), value)
+  }
+}
