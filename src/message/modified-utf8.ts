@@ -1,0 +1,66 @@
+// Java's `writeUTF` and `readUTF`: a big-endian 16-bit byte count, then each UTF-16 unit on its own in one to
+// three bytes. NUL takes two. The reader also accepts a raw NUL and overlong forms, because Java's does.
+
+/** Bytes that `writeUtf` takes, with the count. */
+export function utfSize(text: string): number {
+  let size = 2 + text.length
+  for (let i = 0; i < text.length; i++) {
+    const unit = text.charCodeAt(i)
+    if (unit > 0x7ff) size += 2
+    else if (unit > 0x7f || unit === 0) size += 1
+  }
+  return size
+}
+
+/** Returns the offset after the string. */
+export function writeUtf(target: Uint8Array, offset: number, text: string): number {
+  let at = offset + 2
+  for (let i = 0; i < text.length; i++) {
+    const unit = text.charCodeAt(i)
+    if (unit > 0 && unit < 0x80) {
+      target[at++] = unit
+      continue
+    }
+    if (unit < 0x800) {
+      target[at++] = 0xc0 | (unit >> 6)
+    } else {
+      target[at++] = 0xe0 | (unit >> 12)
+      target[at++] = 0x80 | ((unit >> 6) & 0x3f)
+    }
+    target[at++] = 0x80 | (unit & 0x3f)
+  }
+  const length = at - offset - 2
+  target[offset] = length >> 8
+  target[offset + 1] = length
+  return at
+}
+
+/** Where the string at `offset` says that it ends. Past `data.length` if it is cut short. */
+export function utfEnd(data: Uint8Array, offset: number): number {
+  if (offset + 2 > data.length) return offset + 2
+  return offset + 2 + (((data[offset] as number) << 8) | (data[offset + 1] as number))
+}
+
+/** Returns the text of the whole string from `offset` to `end`, or the offset of the first bad sequence. */
+export function readUtf(data: Buffer, offset: number, end: number): string | number {
+  const start = offset + 2
+  let at = start
+  while (at < end && (data[at] as number) < 0x80) at++
+  if (at === end) return data.toString('latin1', start, end)
+
+  const units: number[] = []
+  for (at = start; at < end; ) {
+    const lead = data[at] as number
+    const width = lead < 0x80 ? 1 : lead >> 5 === 0b110 ? 2 : lead >> 4 === 0b1110 ? 3 : 0
+    if (width === 0 || at + width > end) return at
+    let unit = width === 1 ? lead : lead & (0x7f >> width)
+    for (let i = 1; i < width; i++) {
+      const next = data[at + i] as number
+      if (next >> 6 !== 0b10) return at
+      unit = (unit << 6) | (next & 0x3f)
+    }
+    units.push(unit)
+    at += width
+  }
+  return Buffer.from(Uint16Array.from(units).buffer).toString('utf16le')
+}

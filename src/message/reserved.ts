@@ -1,0 +1,46 @@
+import type { Message } from './message.ts'
+
+// No StoneLib plugin subscribes to these types, so Java members receive them and do nothing.
+export const HEARTBEAT = 'craftbus:heartbeat'
+export const GOODBYE = 'craftbus:goodbye'
+export const GAP = 'craftbus:gap'
+export const DIRECT = 'craftbus:direct'
+export const REQUEST = 'craftbus:request'
+export const REPLY = 'craftbus:reply'
+
+export function isReserved(type: string): boolean {
+  return type.startsWith('craftbus:')
+}
+
+/** The payload of a direct message, request or reply: a line of JSON, then the user's payload untouched. */
+export interface Addressed {
+  to: string
+  /** The user's type. */
+  type: string
+  /** Ties a reply to its request. */
+  id?: string
+  /** On a reply that carries no result. */
+  error?: string
+  payload: string
+}
+
+export function packAddressed({ payload, ...header }: Addressed): string {
+  return `${JSON.stringify(header)}\n${payload}`
+}
+
+export function unpackAddressed(packed: string): Addressed | undefined {
+  const split = packed.indexOf('\n')
+  if (split < 0) return undefined
+  try {
+    const { to, type, id = '', error = '' } = JSON.parse(packed.slice(0, split))
+    if ([to, type, id, error].some((field) => typeof field !== 'string')) return undefined
+    return { to, type, id, error, payload: packed.slice(split + 1) }
+  } catch {
+    return undefined
+  }
+}
+
+/** The type that the user gave, for a direct message or a request too. */
+export function innerType({ type, payload }: Message): string {
+  return type === DIRECT || type === REQUEST ? (unpackAddressed(payload)?.type ?? type) : type
+}

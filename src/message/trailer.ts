@@ -1,0 +1,34 @@
+import { asBuffer } from '../base/bytes.ts'
+import { utfEnd } from './modified-utf8.ts'
+
+/** What a tracked bus puts after the payload, where StoneLib does not look. */
+export interface Trailer {
+  /** 16 hex digits, new at each `register()`. It tells a restart from the same run. */
+  instance: string
+  /** From 1 for each instance. A heartbeat or goodbye repeats the last one given out. */
+  sequence: number
+}
+
+/** Kept free in a tracked message, so that a later trailer can grow without refusing more messages. */
+export const TRAILER_RESERVE = 64
+export const TRAILER_BYTES = 16
+
+const MAGIC = 0xcb
+const VERSION = 1
+
+/** Fills the last `TRAILER_BYTES` of `data`. */
+export function writeTrailer(data: Buffer, { instance, sequence }: Trailer): void {
+  const at = data.length - TRAILER_BYTES
+  data[at] = MAGIC
+  data[at + 1] = VERSION
+  data.write(instance, at + 2, 'hex')
+  data.writeUIntBE(sequence, at + 10, 6)
+}
+
+/** The trailer of a well-formed message. Other trailing bytes, and other versions, count as none. */
+export function readTrailer(bytes: Uint8Array): Trailer | undefined {
+  const at = utfEnd(bytes, utfEnd(bytes, utfEnd(bytes, 0)))
+  if (at + TRAILER_BYTES > bytes.length || bytes[at] !== MAGIC || bytes[at + 1] !== VERSION) return undefined
+  const data = asBuffer(bytes)
+  return { instance: data.toString('hex', at + 2, at + 10), sequence: data.readUIntBE(at + 10, 6) }
+}
