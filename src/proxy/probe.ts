@@ -1,0 +1,79 @@
+import { once } from 'node:events'
+import { connect } from 'node:net'
+import type { Address } from '../base/address.ts'
+import { reasonOf } from '../base/errors.ts'
+import { FieldReader, string, varInt } from '../protocol/fields.ts'
+import { encodeFrame, UNCOMPRESSED } from '../protocol/frames.ts'
+import { INTENT, LOGIN } from '../protocol/versions.ts'
+
+const PROBE_MS = 3000
+/** A status reply with a favicon and a mod list fits many times over. */
+const MAX_REPLY_BYTES = 256 * 1024
+const OLDEST_PROTOCOL = 47
+
+export interface Probe {
+  /** Why no connection could be made. */
+  down?: string
+  protocol?: number
+  onlineMode?: boolean
+}
+
+/** Pings a backend. With `tryLogin`, it also starts a login, and hangs up at the first answer. */
+export async function probe(address: Address, tryLogin: boolean): Promise<Probe> {
+  let status: FieldReader | undefined
+  try {
+    status = await firstReply(address, OLDEST_PROTOCOL, INTENT.status, varInt(0))
+  } catch (error) {
+    return { down: reasonOf(error) }
+  }
+  try {
+    status?.varInt()
+    const { protocol } = JSON.parse(status?.string() ?? '').version
+    if (!Number.isInteger(protocol) || protocol < 1) return {}
+    if (!tryLogin) return { protocol }
+    const login = await firstReply(address, protocol, INTENT.login, loginStart(protocol))
+    return { protocol, onlineMode: login?.varInt() === LOGIN.toClient.encryption }
+  } catch {
+    // It is up, but hides its status or wants a PROXY header.
+    return {}
+  }
+}
+
+/** After the name come, over the releases, an optional chat key, an optional UUID, and then a required one. */
+function loginStart(protocol: number): Buffer {
+  const zeros = protocol >= 764 ? 16 : protocol === 760 ? 2 : protocol >= 759 ? 1 : 0
+  return Buffer.concat([varInt(LOGIN.toServer.start), string('craftbus_doctor'), Buffer.alloc(zeros)])
+}
+
+/** Throws only if it cannot connect. */
+async function firstReply(
+  address: Address,
+  protocol: number,
+  intent: number,
+  packet: Buffer,
+): Promise<FieldReader | undefined> {
+  const socket = connect(address)
+  const deadline = setTimeout(() => socket.destroy(new Error('no answer')), PROBE_MS)
+  try {
+    await once(socket, 'connect')
+    const port = Buffer.of(address.port >> 8, address.port)
+    const handshake = Buffer.concat([varInt(0), varInt(protocol), string(address.host), port, varInt(intent)])
+    socket.write(Buffer.concat([encodeFrame(handshake, UNCOMPRESSED), encodeFrame(packet, UNCOMPRESSED)]))
+    return await firstFrame(socket).catch(() => undefined)
+  } finally {
+    clearTimeout(deadline)
+    socket.destroy()
+  }
+}
+
+async function firstFrame(chunks: AsyncIterable<Buffer>): Promise<FieldReader | undefined> {
+  let received = Buffer.alloc(0)
+  for await (const chunk of chunks) {
+    received = Buffer.concat([received, chunk])
+    if (received.length > MAX_REPLY_BYTES) break
+    if (received.length < 3) continue
+    const fields = new FieldReader(received)
+    if (fields.varInt() <= fields.end - fields.at) return fields
+  }
+  return undefined
+}
