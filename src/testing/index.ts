@@ -1,0 +1,1 @@
+export { type Faults, type MemoryBackend, MemoryNetwork, type MemoryService } from './memory-network.ts'

@@ -1,0 +1,79 @@
+import type { Member, Subscription, Transport } from '../bus/transport.ts'
+import type { Endpoint, Envelope, Outcome } from '../relay/proxy-server.ts'
+
+export interface Medium {
+  /** Makes sure that the channel has a relay. */
+  serve(channel: string): void
+  route(envelope: Envelope): void
+  /** Calls `arrive` later: once, twice or never. */
+  carry(envelope: Envelope, to: MemoryNode, arrive: () => void): void
+}
+
+/** A backend or a service. A backend's connections are its players; a service has one at most. */
+export class MemoryNode implements Transport, Endpoint {
+  readonly name: string
+  readonly kind: 'backend' | 'service'
+  readonly #medium: Medium
+  readonly #connections = new Map<string, { open: boolean }>()
+  #members: readonly Member[] = []
+
+  constructor(name: string, kind: 'backend' | 'service', medium: Medium) {
+    this.name = name
+    this.kind = kind
+    this.#medium = medium
+  }
+
+  get players(): string[] {
+    return [...this.#connections.keys()]
+  }
+
+  join(player = `player-${this.#connections.size + 1}`): void {
+    if (this.#connections.has(player)) return
+    this.#connections.set(player, { open: true })
+    if (this.#connections.size === 1) for (const member of this.#members) member.connected()
+  }
+
+  leave(player = this.players.at(-1) ?? ''): void {
+    const connection = this.#connections.get(player)
+    if (connection) connection.open = false
+    this.#connections.delete(player)
+  }
+
+  disconnect(): void {
+    this.leave('link')
+  }
+
+  reconnect(): void {
+    this.join('link')
+  }
+
+  open(member: Member): Subscription {
+    const { channel } = member
+    const connections = this.#connections
+    this.#medium.serve(channel)
+    this.#members = [...this.#members, member]
+    return {
+      confirmed: Promise.resolve(),
+      get connected(): boolean {
+        return connections.size > 0
+      },
+      send: (data) => {
+        if (connections.size > 0) this.#medium.route({ channel, data, from: this, sender: this.name })
+        return connections.size > 0
+      },
+      close: async () => {
+        this.#members = this.#members.filter((other) => other !== member)
+      },
+    }
+  }
+
+  deliver(envelope: Envelope): Outcome {
+    const [carrier] = this.#connections.values()
+    if (!carrier) return 'no-player'
+    this.#medium.carry(envelope, this, () => {
+      if (!carrier.open) return
+      for (const member of this.#members) if (member.channel === envelope.channel) member.receive(envelope.data)
+    })
+    return 'sent'
+  }
+}
