@@ -1,0 +1,4 @@
+export { pinPlayers } from './pin-players.ts'
+export { playerTransport } from './player-transport.ts'
+export type { MinecraftServer } from './server.ts'
+export { velocityForwarding } from './velocity-forwarding.ts'

@@ -1,0 +1,90 @@
+import { BUILT_IN_IDS } from '../protocol/versions.ts'
+import type { Client } from './server.ts'
+
+/** Held for a player who has stopped reading, before messages go through another. */
+const MAX_BACKLOG_BYTES = 4 * 1024 * 1024
+
+export interface PlayerEvents {
+  message(channel: string, data: Buffer): void
+  /** `canCarry` has changed. */
+  changed(player: PlayerConnection): void
+}
+
+/** One client of a Node backend, as a carrier. */
+export class PlayerConnection {
+  readonly #client: Client
+  readonly #events: PlayerEvents
+  readonly #undo: (() => void)[] = []
+  #inWorld: boolean
+  #backlog = 0
+
+  constructor(client: Client, inWorld: boolean, events: PlayerEvents) {
+    this.#client = client
+    this.#inWorld = inWorld
+    this.#events = events
+    this.#listen('custom_payload', ({ channel, data }: { channel: string; data: Buffer }) =>
+      events.message(channel, data),
+    )
+    this.#listen('state', () => this.#setInWorld(false))
+    this.#listen('end', () => this.#setInWorld(false))
+    // No event follows the application's play Login, and Velocity would hand the player anything sent before it.
+    this.#after('write', (name) => {
+      if (name === 'login' || name === 'start_configuration') this.#setInWorld(name === 'login')
+    })
+    this.#after('writeRaw', (packet) => {
+      if (
+        !this.#inWorld &&
+        client.state === 'play' &&
+        (packet as Buffer)[0] === BUILT_IN_IDS.get(this.protocol)?.playLogin
+      ) {
+        this.#setInWorld(true)
+      }
+    })
+  }
+
+  get protocol(): number {
+    return this.#client.protocolVersion
+  }
+
+  get canCarry(): boolean {
+    return this.#inWorld && !this.#client.ended && this.#client.serializer.writable
+  }
+
+  send(channel: string, data: Buffer): boolean {
+    if (!this.canCarry) return false
+    if (this.#client.serializer.writableLength === 0) this.#backlog = 0
+    if (this.#backlog > MAX_BACKLOG_BYTES) return false
+    this.#backlog += data.length
+    this.#client.write('custom_payload', { channel, data })
+    return true
+  }
+
+  release(): void {
+    for (const undo of this.#undo.splice(0)) undo()
+  }
+
+  #setInWorld(inWorld: boolean): void {
+    if (this.#inWorld === inWorld || this.#undo.length === 0) return
+    this.#inWorld = inWorld
+    this.#events.changed(this)
+  }
+
+  #listen(event: string, listener: (packet: never) => void): void {
+    this.#client.on(event, listener as () => void)
+    this.#undo.push(() => this.#client.off(event, listener as () => void))
+  }
+
+  #after(method: 'write' | 'writeRaw', watcher: (first: unknown) => void): void {
+    const client = this.#client as unknown as Record<typeof method, (...args: unknown[]) => void>
+    const original = client[method]
+    const wrapper = (...args: unknown[]): void => {
+      original.apply(client, args)
+      watcher(args[0])
+    }
+    client[method] = wrapper
+    // If another plugin has wrapped ours since, ours stays in place and does nothing.
+    this.#undo.push(() => {
+      if (client[method] === wrapper) client[method] = original
+    })
+  }
+}
