@@ -18,7 +18,7 @@ export function parseAddress(input: string | number, defaultPort?: number): Addr
     throw new CraftbusError('INVALID_CONFIG', `"${text}" ${why}`)
   }
   const parts = HOST_AND_PORT.exec(/^\d+$/.test(text) ? `:${text}` : text)?.groups
-  if (isIPv6(text)) fail('needs brackets around its IPv6 address, as in "[::1]:25565"')
+  if (!parts && /^[\da-f]*:[\da-f]*:/i.test(text)) fail('needs brackets around its IPv6 address, as in "[::1]:25565"')
   if (!parts || text === '' || (parts.v6 && !isIPv6(parts.v6)))
     return fail('is not an address such as "127.0.0.1:25565"')
   const port = parts.port ? Number(parts.port) : (defaultPort ?? fail(`needs a port, as in "${text}:26001"`))

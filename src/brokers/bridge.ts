@@ -1,0 +1,84 @@
+import type { Logger } from '../base/logger.ts'
+import { within } from '../base/timing.ts'
+import { MAX_MESSAGE_BYTES, Message } from '../message/message.ts'
+import { GAP } from '../message/reserved.ts'
+import type { Endpoint, Envelope, Outcome } from '../relay/proxy-server.ts'
+import type { Switchboard } from '../relay/switchboard.ts'
+import type { BrokerSubscription, BrokerTransport } from './broker.ts'
+import { Presence } from './presence.ts'
+
+/** An empty origin is no member's own, so none of them ignores it. */
+const GAP_NOTICE = new Message(GAP, '').encode()
+const RELAY = { name: 'relay', kind: 'relay' } as const
+const START_MS = 2000
+
+/** A broker as one endpoint of a relay. What comes from it never goes back to it, so there are no loops. */
+export class Bridge implements Endpoint {
+  readonly kind = 'broker'
+  readonly name = 'broker'
+  readonly presence: Presence
+  readonly #transport: BrokerTransport
+  readonly #board: Switchboard
+  readonly #logger: Logger
+  readonly #subscriptions = new Map<string, BrokerSubscription>()
+  #starting = false
+
+  constructor(transport: BrokerTransport, board: Switchboard, servers: () => string[], logger: Logger) {
+    this.#transport = transport
+    this.#board = board
+    this.#logger = logger
+    this.presence = new Presence(transport, servers, logger)
+    board.attach(this)
+  }
+
+  get connected(): boolean {
+    return [...this.#subscriptions.values()].every(({ connected }) => connected)
+  }
+
+  /** For a relay that has no members yet: waits briefly for the broker, so that the first ones miss nothing. */
+  async start(): Promise<void> {
+    this.#starting = true
+    this.syncChannels()
+    const confirmations = [...this.#subscriptions.values()].map(({ confirmed }) => confirmed)
+    await within(START_MS, 'Subscribing', Promise.all(confirmations)).catch(() => {})
+    this.#starting = false
+  }
+
+  /** Follows the switchboard's channels. */
+  syncChannels(): void {
+    for (const channel of this.#board.channels) {
+      if (!this.#subscriptions.has(channel)) this.#subscriptions.set(channel, this.#open(channel))
+    }
+    for (const [channel, subscription] of this.#subscriptions) {
+      if (this.#board.channels.has(channel)) continue
+      this.#subscriptions.delete(channel)
+      void subscription.close()
+    }
+  }
+
+  deliver({ channel, data, sender }: Envelope): Outcome {
+    return this.#subscriptions.get(channel)?.send(data, sender) ? 'sent' : 'broker-down'
+  }
+
+  async close(): Promise<void> {
+    this.#board.detach(this)
+    await Promise.all([this.presence, ...this.#subscriptions.values()].map((each) => each.close()))
+  }
+
+  #open(channel: string): BrokerSubscription {
+    return this.#transport.open({
+      channel,
+      serverId: '',
+      patient: true,
+      logger: this.#logger,
+      receive: (data, sender = this.name) => {
+        const envelope = { channel, data, from: this, sender }
+        if (data.length > MAX_MESSAGE_BYTES) this.#board.settle(envelope, this, 'malformed')
+        else this.#board.route(envelope)
+      },
+      // Members on both sides of the broker may have missed something, so the notice goes both ways.
+      connected: () =>
+        this.#starting || this.#board.route({ channel, data: GAP_NOTICE, from: RELAY, sender: RELAY.name }),
+    })
+  }
+}
