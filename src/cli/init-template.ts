@@ -1,0 +1,64 @@
+import { randomBytes } from 'node:crypto'
+import { printable } from '../base/text.ts'
+
+export interface Plan {
+  channels: string[]
+  servers: { name: string; listen: string; backend: string }[]
+  gateway: boolean
+  allowFrom: string[]
+  link: string
+  services: string[]
+  /** From the config's folder. */
+  velocity: string | undefined
+}
+
+/** A JSON string is a TOML string, once the control characters that JSON leaves raw are escaped too. */
+export const quote = (text: string): string => printable(JSON.stringify(text))
+export const tomlKey = (name: string): string => (/^[\w-]+$/.test(name) ? name : quote(name))
+export const tomlList = (items: string[]): string => `[${items.map(quote).join(', ')}]`
+const freshToken = (): string => quote(randomBytes(24).toString('hex'))
+
+const NO_SERVERS = `# With no servers, the relay is a hub for services alone. Add each backend like this:
+# [servers.hub]
+# listen = "127.0.0.1:26001"
+# backend = "127.0.0.1:30066"
+`
+
+export function renderConfig({ channels, servers, gateway, allowFrom, link, services, velocity }: Plan): string {
+  const serverTables = servers.map(
+    ({ name, listen, backend }) => `[servers.${tomlKey(name)}]
+listen = ${quote(listen)}  # Velocity connects here
+backend = ${quote(backend)}  # the real server
+${allowFrom.length > 0 ? `allow-from = ${tomlList(allowFrom)}` : '# allow-from = ["172.18.0.0/16"]'}  # who may connect to listen
+${gateway ? "gateway = true  # StoneLib's relay stays on Velocity\n" : ''}`,
+  )
+  const serviceTables = services.map(
+    (name) => `[services.${tomlKey(name)}]  # the name is the service's server id
+token = ${freshToken()}  # or token-file, token-env
+# types = ["selection-changed"]  # all that it may publish
+# publish-only = true
+`,
+  )
+  return `# The craftbus relay. This file holds tokens: keep it private.
+# After a change, send the relay SIGHUP or type "reload" in its console.
+
+# The plugin channels that carry a bus. Players can neither see nor send on these.
+channels = ${tomlList(channels)}
+
+${serverTables.join('\n') || NO_SERVERS}
+[link]  # services, the HTTP API, metrics and the status page
+listen = ${quote(link)}
+admin-token = ${freshToken()}  # for the status page and the commands
+
+${serviceTables.join('\n')}
+# [broker]  # joins several relays into one bus
+# url = "redis://127.0.0.1:6379"  # or nats://
+
+[limits]
+messages-per-second = 100  # through one player's connection
+
+[doctor]
+${velocity ? `velocity = ${quote(velocity)}` : '# velocity = "velocity.toml"'}  # checked for entries that bypass the relay
+ignore = []  # findings that are meant, such as "bypass/limbo" or "no-carrier/*"
+`
+}

@@ -1,0 +1,30 @@
+#!/usr/bin/env node
+import { createRequire } from 'node:module'
+import { Command, CommanderError } from 'commander'
+import { CraftbusError } from '../base/errors.ts'
+import { printable } from '../base/text.ts'
+import { addDecode } from './decode.ts'
+import { addDoctor } from './doctor.ts'
+import { addInit } from './init.ts'
+import { addPublish } from './publish.ts'
+import { addRelay } from './relay.ts'
+import { addTap } from './tap.ts'
+import { EXIT, examples } from './terminal.ts'
+
+const program = new Command('craftbus')
+  .description('Cross-server messaging for Minecraft Java networks')
+  .version(createRequire(import.meta.url)('../../package.json').version)
+  .addHelpText('after', examples('init --velocity velocity.toml --channel myplugin:sync', 'relay', 'doctor'))
+  .addHelpText('after', '\nExit codes: 0 all is well, 1 the answer is no, 2 the command could not run.')
+  .showHelpAfterError('Run it with --help for examples.')
+  .exitOverride()
+
+for (const add of [addInit, addRelay, addDoctor, addTap, addPublish, addDecode]) add(program)
+
+try {
+  await program.parseAsync()
+} catch (error) {
+  if (error instanceof CraftbusError) console.error('craftbus: %s', printable(error.message))
+  else if (!(error instanceof CommanderError)) console.error(error)
+  process.exitCode = error instanceof CommanderError && error.exitCode === 0 ? 0 : EXIT.cannotRun
+}

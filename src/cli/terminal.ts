@@ -1,0 +1,35 @@
+import { styleText } from 'node:util'
+import { Option } from 'commander'
+import { printable } from '../base/text.ts'
+
+export const EXIT = { no: 1, cannotRun: 2 } as const
+
+type Style = 'bold' | 'dim' | 'red' | 'green' | 'yellow' | 'cyan'
+
+/** Makes text safe for a terminal, and colours it if there is one. */
+export function show(text: string, style?: Style): string {
+  const safe = printable(text)
+  return style && process.stdout.isTTY && process.stdout.hasColors() ? styleText(style, safe) : safe
+}
+
+export function print(line = ''): void {
+  process.stdout.write(`${line}\n`)
+}
+
+/** JSON leaves some control characters raw. Escaping those too changes nothing for a parser. */
+export function printJson(value: unknown): void {
+  print(printable(JSON.stringify(value)))
+}
+
+export function examples(...commands: string[]): string {
+  return `\nExamples:\n${commands.map((command) => `  craftbus ${command}`).join('\n')}`
+}
+
+export function configOption(description = "the relay's config"): Option {
+  return new Option('-c, --config <file>', description).default('craftbus.toml')
+}
+
+/** For an option that may be given several times. */
+export function collect(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value]
+}

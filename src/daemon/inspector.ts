@@ -1,0 +1,100 @@
+import { formatAddress } from '../base/address.ts'
+import { diagnose } from '../observe/doctor.ts'
+import type { Facts } from '../observe/facts.ts'
+import type { Gauges } from '../observe/metrics.ts'
+import type { Status } from '../observe/report.ts'
+import type { Backend } from '../proxy/backend.ts'
+import { type Probe, probe } from '../proxy/probe.ts'
+import type { Daemon } from './daemon.ts'
+import { examineConfig, knowsProtocol } from './examine.ts'
+
+/** However many status pages are open, a backend is pinged no more often than this. */
+const PROBE_EVERY_MS = 5000
+
+/** Reads a running relay's state, for the metrics, the status page and the doctor. */
+export class Inspector {
+  readonly #daemon: Daemon
+  readonly #probes = new WeakMap<Backend, { at: number; result: Promise<Probe> }>()
+
+  constructor(daemon: Daemon) {
+    this.#daemon = daemon
+  }
+
+  gauges(): Gauges {
+    const { proxy, links, bridge } = this.#daemon
+    return {
+      backends: proxy.backends.map(({ name, address, gateway, pool }) => ({
+        name,
+        listen: formatAddress(proxy.address(name)),
+        backend: formatAddress(address),
+        gateway,
+        players: pool.players,
+        carriers: pool.available,
+        queued: pool.queued,
+      })),
+      services: links.services.all().map((service) => ({ name: service.grant.name, links: links.linksOf(service) })),
+      broker: bridge && { connected: bridge.connected },
+    }
+  }
+
+  async status(): Promise<Status> {
+    const facts = await this.facts(false)
+    const { backends, ...others } = this.gauges()
+    const isUp = (name: string): boolean => !facts.backends.find((backend) => backend.name === name)?.down
+    return {
+      channels: facts.channels,
+      backends: backends.map((backend) => ({ ...backend, up: isUp(backend.name) })),
+      ...others,
+      rates: this.#daemon.monitor.rates,
+      findings: diagnose(facts),
+    }
+  }
+
+  /** `thorough` probes afresh, and tries a login on each backend that has no player to prove it right. */
+  async facts(thorough: boolean): Promise<Facts> {
+    const { config, proxy, monitor, bridge } = this.#daemon
+    const backends = new Map(
+      proxy.backends.map((backend) => [backend.name, { backend, listen: proxy.address(backend.name) }]),
+    )
+    const facts = await examineConfig(config, (name) => this.#probe(backends.get(name)?.backend, thorough))
+    for (const entry of facts.backends) {
+      const found = backends.get(entry.name)
+      if (!found) continue
+      const { pool, listening, onlineMode, unknownVersions } = found.backend
+      const tally = monitor.of(found.backend)
+      const unknown = [...new Set([...entry.unknownVersions, ...unknownVersions])]
+      entry.listen = found.listen
+      entry.onlineMode = onlineMode
+      entry.unknownVersions = unknown.filter((protocol) => !knowsProtocol(config, protocol))
+      entry.live = {
+        players: pool.players,
+        carriers: pool.available,
+        listening: [...listening],
+        origins: [...tally.origins],
+        malformed: tally.recently('malformed'),
+        overflow: tally.recently('overflow') || tally.recently('expired'),
+      }
+    }
+    facts.services = this.gauges().services.map(({ name, links }) => ({
+      name,
+      linked: links > 0,
+      malformed: monitor.of({ kind: 'service', name }).recently('malformed'),
+    }))
+    facts.broker = bridge && {
+      down: !bridge.connected,
+      malformed: monitor.of(bridge).recently('malformed'),
+      conflicts: bridge.presence.conflicts(),
+    }
+    return facts
+  }
+
+  async #probe(backend: Backend | undefined, thorough: boolean): Promise<Probe> {
+    if (!backend || backend.pool.available > 0) return {}
+    const last = this.#probes.get(backend)
+    if (!thorough && last && performance.now() - last.at < PROBE_EVERY_MS) return last.result
+    const result = probe(backend.address, thorough)
+    this.#probes.set(backend, { at: performance.now(), result })
+    backend.onlineMode = (await result).onlineMode ?? backend.onlineMode
+    return result
+  }
+}

@@ -1,0 +1,64 @@
+import { createSecureContext } from 'node:tls'
+import { parseUrl } from '../base/url.ts'
+import type { BrokerTransport } from '../brokers/broker.ts'
+import { natsBroker } from '../brokers/nats-broker.ts'
+import { redisBroker } from '../brokers/redis-broker.ts'
+import type { ServiceConfig } from '../link/services.ts'
+import { requireToken } from '../link/token.ts'
+import type { Config } from './config.ts'
+
+/** What the config keeps in other files and the environment, read all at once so that a reload is all or nothing. */
+export interface Secrets {
+  adminToken: string | undefined
+  services: ServiceConfig[]
+  tls: { cert: string; key: string } | undefined
+  /** `identity` changes when anything about the connection does. */
+  broker: { identity: string; transport: BrokerTransport } | undefined
+}
+
+const token = (value: string): string => requireToken(value, 'INVALID_CONFIG')
+
+export function readAdminToken(config: Config): string | undefined {
+  return config.secret(['link'], 'admin-token', token)
+}
+
+export function readSecrets(config: Config): Secrets {
+  const adminToken = readAdminToken(config)
+  const owners = new Map([[adminToken, 'link.admin-token']])
+  const services = Object.entries(config.settings.services).map(([name, service]): ServiceConfig => {
+    const key = ['services', name]
+    const secret = config.secret(key, 'token', token)
+    if (!secret) throw config.file.error(key, 'needs a token, token-file or token-env')
+    if (owners.has(secret))
+      throw config.file.error(key, `has the same token as ${owners.get(secret)}. Each needs its own`)
+    owners.set(secret, key.join('.'))
+    const { channels = config.settings.channels, types, 'publish-only': publishOnly } = service
+    return { name, token: secret, channels, types, publishOnly }
+  })
+  return { adminToken, services, tls: readLinkTls(config), broker: readBroker(config) }
+}
+
+function readLinkTls(config: Config): Secrets['tls'] {
+  const cert = config.fileAt(['link', 'cert-file'])
+  const key = config.fileAt(['link', 'key-file'])
+  if (cert === undefined && key === undefined) return undefined
+  if (!cert || !key) throw config.file.error(['link'], 'TLS needs both cert-file and key-file, in PEM')
+  config.file.at(['link', 'cert-file'], () => createSecureContext({ cert, key }))
+  return { cert, key }
+}
+
+function readBroker(config: Config): Secrets['broker'] {
+  const { broker } = config.settings
+  if (!broker) return undefined
+  const [ca, cert, key, credentials] = ['ca', 'cert', 'key', 'credentials'].map((name) =>
+    config.fileAt(['broker', `${name}-file`]),
+  )
+  const options = { prefix: broker.prefix, credentials, tls: ca || cert || key ? { ca, cert, key } : undefined }
+  const result = config.secret(['broker'], 'url', (url) => {
+    const { protocol } = parseUrl('It', url.split(/,\s*(?=\w+:\/\/)/)[0] as string, ['redis', 'rediss', 'nats', 'tls'])
+    const transport = protocol.startsWith('redis') ? redisBroker(url, options) : natsBroker(url, options)
+    return { identity: JSON.stringify([url, options]), transport }
+  })
+  if (!result) throw config.file.error(['broker'], 'needs a url, url-file or url-env')
+  return result
+}

@@ -1,0 +1,82 @@
+import { readFileSync } from 'node:fs'
+import { parse, TomlError } from 'smol-toml'
+import { CraftbusError, reasonOf } from '../base/errors.ts'
+
+export type KeyPath = readonly PropertyKey[]
+
+/** Drops a byte order mark. */
+export function readText(path: string): string {
+  return new TextDecoder().decode(readFileSync(path))
+}
+
+/** A parsed TOML file whose errors name the line and the key. They never quote a line, which may hold a token. */
+export class TomlFile {
+  readonly path: string
+  readonly data: Record<string, unknown>
+  readonly #text: string
+
+  constructor(path: string) {
+    this.path = path
+    try {
+      this.#text = readText(path)
+    } catch (cause) {
+      const missing = (cause as NodeJS.ErrnoException).code === 'ENOENT'
+      throw new CraftbusError(
+        'INVALID_CONFIG',
+        `Cannot read ${path}: ${missing ? 'there is no such file' : reasonOf(cause)}`,
+      )
+    }
+    try {
+      this.data = parse(this.#text)
+    } catch (error) {
+      if (!(error instanceof TomlError)) throw error
+      const reason = error.message.split('\n')[0]?.replace('Invalid TOML document: ', '')
+      throw new CraftbusError('INVALID_CONFIG', `${path}, line ${error.line}: ${this.#hint(error.line) ?? reason}`)
+    }
+  }
+
+  error(key: KeyPath, problem: string): CraftbusError {
+    const line = this.#lineOf(key)
+    const name = key.filter((part) => typeof part !== 'number').join('.')
+    return new CraftbusError('INVALID_CONFIG', `${this.path}${line ? `, line ${line}` : ''}: ${name}: ${problem}`)
+  }
+
+  /** Runs `read`, and blames this key for what it throws. */
+  at<T>(key: KeyPath, read: () => T): T {
+    try {
+      return read()
+    } catch (error) {
+      throw this.error(key, reasonOf(error))
+    }
+  }
+
+  #hint(line: number): string | undefined {
+    const text = this.#text.split('\n')[line - 1] ?? ''
+    if (this.#text.includes('\0')) return 'the file is not UTF-8. Save it as UTF-8'
+    if (/^[^#]*[“”‘’]/.test(text)) return 'it has curly quotes. Use straight ones (")'
+    if (/^[^#]*\u00a0/.test(text)) return 'it has a no-break space. Use a plain one'
+    if (/=\s*"[^"]*\\/.test(text))
+      return "a backslash in double quotes starts an escape. Put a Windows path in 'single quotes'"
+    if (/^[^=]+=\s*(?!true|false|\d+\s*$)[\w.:/-]+\s*$/.test(text)) return 'the value needs "quotes" around it'
+    return undefined
+  }
+
+  /** The parser keeps no positions, so this finds the shortest start of the file that has the key, or else its table. */
+  #lineOf(key: KeyPath): number | undefined {
+    if (key.length === 0) return undefined
+    const lines = this.#text.split(/\r?\n/)
+    let before = 0
+    for (let count = 1; count <= lines.length; count++) {
+      let value: unknown
+      try {
+        value = parse(lines.slice(0, count).join('\n'))
+      } catch {
+        continue
+      }
+      for (const part of key) value = (value as Record<PropertyKey, unknown> | undefined)?.[part]
+      if (value !== undefined) return before + 1
+      before = count
+    }
+    return this.#lineOf(key.slice(0, -1))
+  }
+}

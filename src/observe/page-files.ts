@@ -1,0 +1,18 @@
+import { readFile } from 'node:fs/promises'
+
+const ROOT = new URL('../../', import.meta.url)
+const SCRIPTS = ['main', 'dom', 'network', 'rates', 'feed']
+  .map((name) => `observe/page/${name}.js`)
+  .concat('base/text.js')
+
+const FILES = new Map<string, { path: string; type: string }>([
+  ['/', { path: 'assets/index.html', type: 'text/html' }],
+  ['/page.css', { path: 'assets/page.css', type: 'text/css' }],
+  ...SCRIPTS.map((script) => [`/js/${script}`, { path: `dist/${script}`, type: 'text/javascript' }] as const),
+])
+
+/** A file of the status page. None holds any data: the page asks for the admin token and fetches that. */
+export async function pageFile(route: string): Promise<{ text: string; type: string } | undefined> {
+  const file = FILES.get(route)
+  return file && { text: await readFile(new URL(file.path, ROOT), 'utf8'), type: `${file.type}; charset=utf-8` }
+}

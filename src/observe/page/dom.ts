@@ -1,0 +1,20 @@
+// Everything on the page is built through these, from nodes and text. No string is ever parsed as HTML.
+type Child = Node | string
+
+export function html(tag: string, className: string, ...children: Child[]): HTMLElement {
+  const element = document.createElement(tag)
+  element.className = className
+  element.append(...children)
+  return element
+}
+
+export function svg(tag: string, attributes: Record<string, string | number>, ...children: Child[]): SVGElement {
+  const element = document.createElementNS('http://www.w3.org/2000/svg', tag)
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, String(value))
+  element.append(...children)
+  return element
+}
+
+export function byId<Found extends HTMLElement>(id: string): Found {
+  return document.getElementById(id) as Found
+}
