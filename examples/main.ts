@@ -1,0 +1,74 @@
+// `npm start` runs this. `npm start -- --stay` keeps it running, with traffic for the status page.
+import { join } from 'node:path'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { Message } from 'craftbus'
+import { addCosmetics } from './backend.ts'
+import { openDatabase } from './database.ts'
+import { folder, joinServer, ports, relayCounted, startRelay, startServer, tokens, until } from './stage.ts'
+import { openStore } from './store.ts'
+
+const db = await openDatabase(process.env.DATABASE_URL || join(folder, 'cosmetics.sqlite'))
+const hub = await addCosmetics(startServer('hub'), 'hub', db)
+const survival = await addCosmetics(startServer('survival'), 'survival', db)
+const creative = await addCosmetics(startServer('creative'), 'creative', db)
+await startRelay()
+const grant = await openStore(`ws://127.0.0.1:${ports.get('link')}`, tokens.store, db)
+
+const alice = await joinServer('Alice', 'hub')
+const bob = await joinServer('Bob', 'survival')
+const { uuid } = alice
+await hub.update(uuid, () => db.write(uuid, 'nothing'))
+console.log(
+  `Alice is on hub, Bob is on survival, and creative is empty. Survival sees Alice wearing: ${await survival.get(uuid)}.`,
+)
+
+alice.write('chat_command', { command: 'wear halo' })
+await until('survival re-reads', () => survival.peek(uuid)?.value === 'halo')
+console.log(
+  `Alice types /wear halo. Hub saves and publishes her UUID, and survival re-reads: ${survival.peek(uuid)?.value}.`,
+)
+
+await until('the relay skips creative', () => relayCounted('creative', 'no-player'))
+const visit = await joinServer('Alice', 'creative')
+await until('creative loads on join', () => creative.peek(uuid) !== undefined)
+console.log(
+  `The relay skipped creative, which had no player. Alice joins it, and it loads: ${creative.peek(uuid)?.value}.`,
+)
+
+const forge = (): void => {
+  bob.write('custom_payload', {
+    channel: 'myplugin:sync',
+    data: new Message('selection-changed', 'hub', uuid).encode(),
+  })
+}
+forge()
+await until('the relay drops the forgery', () => relayCounted('survival', 'from-client'))
+console.log("Bob's client forges a bus message. The relay drops it.")
+
+await grant(uuid, 'wings')
+const held = (): unknown[] => [hub, survival, creative].map((cache) => cache.peek(uuid)?.value)
+await until('every cache matches the database', async () => {
+  const saved = await db.read(uuid)
+  return held().every((value) => value === saved)
+})
+console.log(
+  `The store grants Alice wings from outside the game. Hub, survival and creative hold: ${held().join(', ')}.`,
+)
+console.log(`Every cache matches the database (${process.env.DATABASE_URL ? 'MySQL or MariaDB' : 'SQLite'}).`)
+
+if (process.argv.includes('--stay')) {
+  for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit())
+  visit.end()
+  console.log(
+    `\nStatus page: http://127.0.0.1:${ports.get('link')}/\nAdmin token for this run: ${tokens.admin}\nPress Ctrl+C to stop.`,
+  )
+  for (let turn = 0; ; turn++) {
+    const cosmetic = ['halo', 'wings', 'crown'][turn % 3] as string
+    if (Math.random() < 0.05) forge()
+    else if (Math.random() < 0.2) await grant(bob.uuid, cosmetic)
+    else (turn % 2 ? alice : bob).write('chat_command', { command: `wear ${cosmetic}` })
+    await sleep(Math.random() * (300 + 200 * Math.sin(Date.now() / 6000)))
+  }
+}
+await db.close()
+process.exit()
