@@ -1,10 +1,10 @@
-import { once } from 'node:events'
 import { mkdtempSync, rmSync } from 'node:fs'
-import { createServer } from 'node:net'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { expect, onTestFinished } from 'vitest'
 import { MessageBus } from '../../src/index.ts'
+
+export { freePort } from './servers.ts'
 
 export const CHANNEL = 'myplugin:sync'
 
@@ -26,14 +26,6 @@ export function tempDir() {
   const dir = mkdtempSync(join(tmpdir(), 'craftbus-'))
   onTestFinished(() => rmSync(dir, { recursive: true, force: true }))
   return dir
-}
-
-export async function freePort() {
-  const server = createServer().listen(0, '127.0.0.1')
-  await once(server, 'listening')
-  const { port } = server.address()
-  await new Promise((resolve) => server.close(resolve))
-  return port
 }
 
 /** A bus that records the payloads of type "t", its gaps and its log. Not registered yet. */

@@ -1,0 +1,114 @@
+// The relay as a process.
+import { writeFileSync } from 'node:fs'
+import { expect, test } from 'vitest'
+import { CHANNEL, freePort, until } from './support/basics.ts'
+import { dial, rawBackend, rawJoin } from './support/raw.ts'
+import { craftbus, spawnRelay, startRelay, writeConfig } from './support/relay.ts'
+import { bytes, plugin } from './support/wire.ts'
+
+const MARK = bytes(0x7f)
+
+async function running(settings = {}) {
+  const backend = await rawBackend()
+  const config = await writeConfig({ servers: { hub: backend.port }, ...settings })
+  const relay = await spawnRelay(config.path)
+  const player = await rawJoin(relay.port('hub'), backend)
+  const stillPlaying = async () => {
+    player.server.send(MARK)
+    expect(await player.client.next()).toEqual(MARK)
+  }
+  return { backend, config, relay, player, stillPlaying }
+}
+
+test.each([
+  ['SIGHUP', (child) => child.kill('SIGHUP')],
+  ['reload on standard input', (child) => child.stdin.write('reload\r\n')],
+])('%s adds a server and a channel, and drops nobody', async (_, reload) => {
+  const { backend, config, relay, player } = await running()
+  const added = await rawBackend()
+  await config.rewrite({ channels: [CHANNEL, 'new:sync'], servers: { hub: backend.port, added: added.port } })
+  reload(relay.child)
+  await relay.says('Reloaded')
+  expect(await player.server.next()).toEqual(plugin(0x14, 'minecraft:register', 'new:sync'))
+  const other = await rawJoin(relay.port('added'), added)
+  other.server.send(plugin(0x19, 'new:sync', 'hello'))
+  expect(await player.server.next()).toEqual(plugin(0x14, 'new:sync', 'hello'))
+})
+
+test('a bad config, or one with a port in use, keeps the old one', async () => {
+  const { backend, config, relay, stillPlaying } = await running()
+  writeFileSync(config.path, 'chanels = []')
+  relay.child.kill('SIGHUP')
+  await relay.says('line 1: chanels: unknown key')
+  const taken = await rawBackend()
+  await config.rewrite({ servers: { hub: backend.port, added: { listen: taken.port, backend: await freePort() } } })
+  relay.child.kill('SIGHUP')
+  await relay.says('Kept the old config: servers.added.listen')
+  await stillPlaying()
+  await rawJoin(relay.port('hub'), backend)
+})
+
+test('a renamed server gets each message once, and a removed one serves its players until they leave', async () => {
+  const [one, two] = [await rawBackend(), await rawBackend()]
+  const listen = await freePort()
+  const relay = await startRelay({ servers: { old: { listen, backend: one.port }, gone: two.port } })
+  const [first, remaining] = [await rawJoin(listen, one), await rawJoin(relay.port('gone'), two)]
+  await relay.reload({ servers: { renamed: { listen, backend: one.port } } })
+  await rawJoin(listen, one)
+  remaining.server.send(plugin(0x19, CHANNEL, 'x'))
+  expect(await first.server.next()).toEqual(plugin(0x14, CHANNEL, 'x'))
+  const names = () => relay.daemon.proxy.board.endpoints.map(({ name }) => name)
+  expect(names()).toEqual(['renamed', 'gone'])
+  remaining.client.socket.end()
+  await until(() => names().length === 1)
+})
+
+test.each([
+  ['SIGTERM', (child) => child.kill('SIGTERM')],
+  ['SIGINT', (child) => child.kill('SIGINT')],
+  ['stop on standard input', (child) => child.stdin.write('stop\n')],
+])('%s stops accepting, serves the players who are there, and exits 0 when they have left', async (_, stop) => {
+  const { config, relay, player, stillPlaying } = await running({ limits: { 'drain-seconds': 3600 } })
+  stop(relay.child)
+  await relay.says('Stopping')
+  await dial(relay.port('hub')).closed
+  expect((await config.http('healthz')).status).toBe(503)
+  await stillPlaying()
+  player.client.socket.end()
+  expect(await relay.exited).toBe(0)
+  expect(relay.output).toMatch(/craftbus relay stopped\n$/)
+})
+
+test.each([
+  ['its deadline', 1, 1],
+  ['a second signal', 3600, 2],
+])('the drain ends at %s', async (_, seconds, signals) => {
+  const { relay, player } = await running({ limits: { 'drain-seconds': seconds } })
+  for (let i = 0; i < signals; i++) {
+    relay.child.kill('SIGTERM')
+    await relay.says('Stopping')
+  }
+  await player.client.closed
+  expect(await relay.exited).toBe(0)
+})
+
+test('a closed standard input or output changes nothing', async () => {
+  const { backend, config, relay, stillPlaying } = await running()
+  relay.child.stdin.end('nonsense\n')
+  await relay.says('Unknown command')
+  relay.child.stdout.destroy()
+  await config.rewrite({ servers: { hub: backend.port }, link: { 'admin-token': 'next' } })
+  relay.child.kill('SIGHUP')
+  await until(async () => (await config.http('status', 'next')).ok)
+  await stillPlaying()
+})
+
+test.each(['servers.hub.listen', 'link.listen'])('a port in use names %s and the fix', async (key) => {
+  const { port } = await rawBackend()
+  const settings =
+    key === 'link.listen'
+      ? { link: { listen: port } }
+      : { servers: { hub: { listen: port, backend: await freePort() } } }
+  const { code, stderr } = await craftbus(['relay', '--config', (await writeConfig(settings)).path])
+  expect([code, stderr]).toEqual([2, expect.stringMatching(new RegExp(`${key}: .* in use. .*choose another port`))])
+})

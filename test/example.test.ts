@@ -1,0 +1,12 @@
+import { expect, test } from 'vitest'
+import { launch } from './support/relay.ts'
+
+test('the example runs on SQLite', async () => {
+  const example = launch(process.execPath, ['--import', 'tsx', 'examples/main.ts'], {
+    env: { ...process.env, DATABASE_URL: '' },
+  })
+  expect([await example.exited, example.output]).toEqual([
+    0,
+    expect.stringMatching(/wings, wings, wings[\s\S]*database \(SQLite\)/),
+  ])
+})

@@ -1,0 +1,279 @@
+import { once } from 'node:events'
+import { describe, expect, onTestFinished, test } from 'vitest'
+import { WebSocket } from 'ws'
+import { Message, relayLink } from '../src/index.ts'
+import { CHANNEL, member, numbers, until, watchedBus } from './support/basics.ts'
+import { joinPlayer, startBackend } from './support/minecraft.ts'
+import { rawBackend, rawJoin } from './support/raw.ts'
+import {
+  ADMIN,
+  certificate,
+  craftbus,
+  launch,
+  spawnRelay,
+  stallable,
+  startRelay,
+  tokenOf,
+  writeConfig,
+} from './support/relay.ts'
+import { bytes, plugin } from './support/wire.ts'
+
+/** A service written from docs/link.md alone, which does not police itself. */
+async function rawLink(relay, name) {
+  const socket = new WebSocket(relay.url, 'craftbus.v1', { headers: { authorization: `Bearer ${tokenOf(name)}` } })
+  onTestFinished(() => socket.terminate())
+  await once(socket, 'message')
+  const send = (channel, ...messages) =>
+    socket.send(
+      bytes(channel.length, channel, ...messages.flatMap((data) => [data.length >> 8, data.length & 255, data])),
+    )
+  return { socket, send }
+}
+
+test('services and player-carried backends hear each other, in plain StoneLib bytes', async () => {
+  const backend = await rawBackend()
+  const relay = await startRelay({ servers: { hub: backend.port }, services: ['bot'] })
+  const { server } = await rawJoin(relay.port('hub'), backend)
+  const bot = await relay.service('bot')
+  bot.bus.publish('t', 'from bot')
+  expect(await server.next()).toEqual(plugin(0x14, CHANNEL, new Message('t', 'bot', 'from bot').encode()))
+  server.send(plugin(0x19, CHANNEL, new Message('t', 'hub', 'from hub').encode()))
+  await until(() => bot.heard[0] === 'from hub')
+})
+
+test.each([
+  ['a wrong token', 'nope', CHANNEL, 'bot', /token matches no/],
+  ['the admin token', ADMIN, CHANNEL, 'bot', /token matches no/],
+  ['no token', undefined, CHANNEL, 'bot', /token is missing/],
+  ['a wrong channel', tokenOf('bot'), 'other:sync', 'bot', /may not use the channel other:sync/],
+  ['a wrong server id', tokenOf('bot'), CHANNEL, 'hub', /belongs to the service bot/],
+])('register rejects %s', async (_, token, channel, id, message) => {
+  const relay = await startRelay({ channels: [CHANNEL, 'other:sync'], services: { bot: { channels: [CHANNEL] } } })
+  const { bus, logger } = watchedBus(relayLink(relay.url, { token }), id, { channel })
+  await expect(bus.register()).rejects.toMatchObject({ code: 'REFUSED', message: expect.stringMatching(message) })
+  expect([...logger.lines, ...relay.logger.lines].join()).not.toMatch(/nope|secret/)
+})
+
+test('a token cannot go in the URL', () => {
+  for (const url of ['ws://secret@127.0.0.1', 'ws://127.0.0.1/?token=secret', 'secret']) {
+    expect(() => relayLink(url, { token: 'x' })).toThrow(
+      expect.objectContaining({ message: expect.not.stringContaining('secret') }),
+    )
+  }
+})
+
+test('the link knows its limits; heartbeats and replies pass, and a request is judged by its inner type', async () => {
+  const relay = await startRelay({ services: { store: { types: ['t'] }, hub: {} } })
+  const hub = await relay.service('hub', { track: true })
+  const store = await relay.service('store', { track: true })
+  hub.bus.respond('t', () => 'fine')
+  store.bus.respond('stock', () => '7')
+  const attempts = [
+    store.bus.publish('ban'),
+    store.bus.send('hub', 'ban'),
+    store.bus.publish(new Message('t', 'hub')),
+    store.bus.publish('t'),
+  ]
+  expect(attempts).toEqual([false, false, false, true])
+  await expect(store.bus.request('hub', 'ban')).rejects.toMatchObject({ code: 'NOT_SENT' })
+  expect([await store.bus.request('hub', 't'), await hub.bus.request('store', 'stock')]).toEqual(['fine', '7'])
+  expect(hub.bus.members()).toEqual(['store'])
+  expect(relay.logger.lines).toEqual([])
+})
+
+test('the relay enforces those limits on a service that ignores them', async () => {
+  const relay = await startRelay({
+    channels: [CHANNEL, 'other:sync'],
+    services: { store: { types: ['t'], channels: [CHANNEL] }, hub: {} },
+  })
+  const hub = await rawLink(relay, 'hub')
+  for (const channel of [CHANNEL, 'other:sync']) hub.socket.send(JSON.stringify({ op: 'subscribe', channel }))
+  hub.socket.ping()
+  await once(hub.socket, 'pong')
+  const store = await rawLink(relay, 'store')
+  const encode = (...fields) => new Message(...fields).encode()
+  store.send('other:sync', encode('t', 'store'))
+  store.send(
+    CHANNEL,
+    encode('t', 'lobby'),
+    encode('ban', 'store'),
+    encode('craftbus:direct', 'store', '{"to":"hub","type":"ban"}\n'),
+    bytes(1),
+  )
+  store.send(CHANNEL, encode('t', 'store', 'ok'))
+  const [frame] = await once(hub.socket, 'message')
+  expect(frame).toEqual(bytes(CHANNEL.length, CHANNEL, 0, 14, encode('t', 'store', 'ok')))
+  store.socket.send(bytes(CHANNEL.length, CHANNEL, 9, 9, 9))
+  expect((await once(store.socket, 'close'))[1].toString()).toMatch(/malformed frame/)
+})
+
+test('a publish-only service hears nothing but the replies to its own requests', async () => {
+  const relay = await startRelay({ services: { store: { 'publish-only': true }, hub: {} } })
+  const [hub, store] = [await relay.service('hub', { track: true }), await relay.service('store', { track: true })]
+  hub.bus.respond('online', () => 'yes')
+  hub.bus.publish('t', 'private')
+  expect(await store.bus.request('hub', 'online')).toBe('yes')
+  expect([store.heard, store.bus.members()]).toEqual([[], []])
+})
+
+test('a service may start before the relay, outlives a killed one, and gets gap when it is back', async () => {
+  const config = await writeConfig({ services: ['a', 'b'] })
+  const [a, b] = ['a', 'b'].map((name) => watchedBus(config.link(name), name))
+  const registered = Promise.all([a.bus.register(), b.bus.register()])
+  await until(() => a.logger.has('Waiting for it'))
+  const relay = await spawnRelay(config.path)
+  await registered
+  expect(a.gaps).toEqual([])
+
+  await relay.kill()
+  await until(() => !a.bus.connected)
+  expect(a.bus.publish('t', 'lost')).toBe(false)
+  await spawnRelay(config.path)
+  await until(() => a.gaps.length > 0 && b.gaps.length > 0)
+  a.bus.publish('t', 'resumed')
+  await until(() => b.heard.length > 0)
+  expect([b.heard, b.gaps]).toEqual([['resumed'], [{ reason: 'reconnected' }]])
+})
+
+test('a signal or unregister ends the wait for a relay', async () => {
+  const { bus } = watchedBus((await writeConfig()).link('a'), 'a')
+  await expect(bus.register({ signal: AbortSignal.timeout(10) })).rejects.toMatchObject({ name: 'TimeoutError' })
+  const waiting = expect(bus.register()).rejects.toMatchObject({ code: 'CLOSED' })
+  await bus.unregister()
+  await waiting
+})
+
+test('a silent stall is noticed; delivery resumes and gap fires', async () => {
+  const relay = await startRelay({ services: ['a', 'b'] })
+  const path = await stallable(relay.linkPort)
+  const a = await member(relayLink(`ws://127.0.0.1:${path.port}`, { token: tokenOf('a') }), 'a')
+  const b = await relay.service('b')
+  path.stall()
+  await until(() => a.gaps.length > 0)
+  expect(a.logger.has('stopped answering')).toBe(true)
+  b.bus.publish('t', 'resumed')
+  await until(() => a.heard.length === 1)
+})
+
+test('a script that publishes and unregisters is heard, and exits by itself', async () => {
+  const relay = await startRelay({ services: ['a', 'b'] })
+  const b = await relay.service('b')
+  const script = `
+    import { MessageBus, relayLink, SyncedCache } from 'craftbus'
+    const bus = new MessageBus(relayLink('${relay.url}', { token: '${tokenOf('a')}' }), '${CHANNEL}', 'a', { track: true })
+    await bus.register()
+    await new SyncedCache(bus, { type: 'other', load: () => 1 }).update('key', () => {})
+    for (let i = 0; i < 5000; i++) bus.publish('t', String(i))
+    await bus.unregister()`
+  expect(await launch(process.execPath, ['--input-type=module', '-e', script]).exited).toBe(0)
+  await until(() => b.heard.length === 5000)
+  expect(b.heard).toEqual(numbers(5000))
+})
+
+test('a flooding service is cut off, and a player on the relay stays', async () => {
+  const backend = await rawBackend()
+  const relay = await startRelay({
+    servers: { hub: backend.port },
+    services: ['noisy'],
+    limits: { 'service-messages-per-second': 20 },
+  })
+  const { client, server } = await rawJoin(relay.port('hub'), backend)
+  const noisy = await relay.service('noisy')
+  for (const payload of numbers(5000)) noisy.bus.publish('t', payload)
+  await until(() => noisy.logger.has('flooding'))
+  expect(relay.logger.has('Cut off the service noisy')).toBe(true)
+  server.send(bytes(0x7f))
+  expect(await client.next()).toEqual(bytes(0x7f))
+})
+
+test('a service that stops reading is cut off, and the others lose nothing', async () => {
+  const relay = await startRelay({ services: ['slow', 'a', 'b'] })
+  const slow = await rawLink(relay, 'slow')
+  slow.socket.send(JSON.stringify({ op: 'subscribe', channel: CHANNEL }))
+  slow.socket.pause()
+  const [a, b] = [await relay.service('a'), await relay.service('b')]
+  for (let sent = 100; !relay.logger.has('Cut off the service slow: it reads too slowly'); sent += 100) {
+    for (let i = 0; i < 100; i++) a.bus.publish('t', 'x'.repeat(29_000))
+    await until(() => b.heard.length === sent)
+  }
+  expect(b.gaps).toEqual([])
+})
+
+test('TLS works with a trusted certificate, for the commands too, and is refused with another', async () => {
+  const { cert, key, ca } = certificate()
+  const relay = await startRelay({ services: ['a'], link: { 'cert-file': cert, 'key-file': key } })
+  const url = relay.url.replace('ws:', 'wss:')
+  const a = await member(relayLink(url, { token: tokenOf('a'), tls: { ca } }), 'a')
+  expect(await craftbus(['publish', 't', 'secure', '--config', relay.path])).toMatchObject({ code: 0 })
+  await until(() => a.heard[0] === 'secure')
+  await expect(watchedBus(relayLink(url, { token: tokenOf('a') }), 'a').bus.register()).rejects.toThrow(
+    /certificate was not accepted/,
+  )
+})
+
+test('a reload keeps links, applies new limits and revokes tokens', async () => {
+  const relay = await startRelay({ services: ['a', 'b'] })
+  const [a, b] = [await relay.service('a'), await relay.service('b')]
+  await relay.reload({ services: { a: { types: ['t'] } } })
+  await until(() => !a.bus.publish('other') && b.logger.has('HTTP 401'))
+  expect([a.bus.publish('t'), a.gaps, b.bus.connected]).toEqual([true, [], false])
+})
+
+describe('POST /publish', () => {
+  test('answers with who took the message and who was skipped', async () => {
+    const [hub, creative] = [await startBackend('hub'), await startBackend('creative')]
+    const relay = await startRelay({ servers: { hub: hub.port, creative: creative.port }, services: ['store'] })
+    await joinPlayer(relay.port('hub'))
+    const origins = []
+    hub.bus.subscribe('t', ({ origin }) => origins.push(origin))
+    const response = await relay.http('publish', tokenOf('store'), '\ufeff{"type":"t","payload":"é😀"}')
+    expect(await response.json()).toEqual({
+      channel: CHANNEL,
+      delivered: ['hub'],
+      queued: [],
+      skipped: [{ name: 'creative', reason: 'no-player' }],
+    })
+    await until(() => hub.heard.length === 1)
+    expect([hub.heard, origins]).toEqual([['é😀'], ['store']])
+  })
+
+  test('refuses with a status and the cause', async () => {
+    const limits = { 'service-messages-per-second': 1 }
+    const relay = await startRelay({ channels: [CHANNEL, 'other:sync'], services: { store: { types: ['t'] } }, limits })
+    const channel = CHANNEL
+    for (const [token, body, status, cause] of [
+      [undefined, { channel, type: 't' }, 401, /missing or wrong/],
+      ['wrong', { channel, type: 't' }, 401, /missing or wrong/],
+      [tokenOf('store'), 'type=t', 400, /must be JSON/],
+      [tokenOf('store'), { type: 't' }, 400, /which channel/],
+      [tokenOf('store'), { channel, type: ' ' }, 400, /blank/],
+      [tokenOf('store'), { channel, type: 't', payload: { id: 1 } }, 400, /payload: must be a string/],
+      [tokenOf('store'), { channel, type: 't', paylod: '' }, 400, /paylod/],
+      [tokenOf('store'), { channel, type: 'ban' }, 403, /may not publish that type/],
+      [tokenOf('store'), { channel, type: 't', origin: 'hub' }, 403, /belongs to the service store/],
+      [tokenOf('store'), { channel: 'no:such', type: 't' }, 403, /may not use the channel/],
+      [tokenOf('store'), { channel, type: 't', payload: 'x'.repeat(30_000) }, 413, /too large/],
+      [tokenOf('store'), { channel, type: 't', payload: 'x'.repeat(300_000) }, 413, /too large/],
+    ]) {
+      const response = await relay.http('publish', token, body)
+      expect([response.status, (await response.json()).error]).toEqual([status, expect.stringMatching(cause)])
+    }
+    await until(async () => (await relay.http('publish', tokenOf('store'), { channel, type: 't' })).status === 429)
+  })
+})
+
+test('a gateway consumes nothing, copies both ways to services, and writes theirs both ways', async () => {
+  const backend = await rawBackend()
+  const relay = await startRelay({ servers: { hub: { backend: backend.port, gateway: true } }, services: ['bot'] })
+  const { client: velocity, server: hub } = await rawJoin(relay.port('hub'), backend)
+  const bot = await relay.service('bot')
+  const packet = (id, origin) => plugin(id, CHANNEL, new Message('t', origin, origin).encode())
+  hub.send(packet(0x19, 'hub'))
+  expect(await velocity.next()).toEqual(packet(0x19, 'hub'))
+  velocity.send(packet(0x14, 'survival'))
+  expect(await hub.next()).toEqual(packet(0x14, 'survival'))
+  bot.bus.publish('t', 'bot')
+  expect([await hub.next(), await velocity.next()]).toEqual([packet(0x14, 'bot'), packet(0x19, 'bot')])
+  await until(() => bot.heard.length === 2)
+  expect(bot.heard).toEqual(['hub', 'survival'])
+})

@@ -1,0 +1,81 @@
+// Real brokers and databases on free loopback ports. The benchmarks use these too, so nothing here needs a test runner.
+import { execFileSync, spawn } from 'node:child_process'
+import { once } from 'node:events'
+import { mkdtempSync, rmSync } from 'node:fs'
+import { createServer } from 'node:net'
+import { tmpdir, userInfo } from 'node:os'
+import { join } from 'node:path'
+
+/** Debian puts servers in sbin, which only root has on its path. */
+const env = { ...process.env, PATH: `${process.env.PATH}:/usr/sbin` }
+
+export async function freePort() {
+  const server = createServer().listen(0, '127.0.0.1')
+  await once(server, 'listening')
+  const { port } = server.address()
+  await new Promise((resolve) => server.close(resolve))
+  return port
+}
+
+/** Resolves once the program has printed `ready`. It can be killed and started again. */
+export async function startProgram(command, args, ready) {
+  const program = {
+    output: '',
+    async start() {
+      const child = spawn(command, args, { env, stdio: ['ignore', 'pipe', 'pipe'] })
+      const exited = new Promise((resolve) => child.on('close', resolve))
+      const kill = () => child.kill('SIGKILL')
+      process.on('exit', kill)
+      program.pid = child.pid
+      program.output = ''
+      program.kill = async () => {
+        process.off('exit', kill)
+        kill()
+        await exited
+      }
+      await new Promise((resolve, reject) => {
+        const read = (chunk) => {
+          program.output += chunk
+          if (program.output.includes(ready)) resolve()
+        }
+        child.stdout.on('data', read)
+        child.stderr.on('data', read)
+        child.on('error', () => reject(new Error(`${command} is not installed. See CONTRIBUTING.md`)))
+        exited.then(() => reject(new Error(`${command} ended:\n${program.output}`)))
+      })
+      return program
+    },
+  }
+  return program.start()
+}
+
+export async function startRedis(args = [], tls = false) {
+  const port = await freePort()
+  const listen = tls ? ['--port', '0', '--tls-port', `${port}`] : ['--port', `${port}`]
+  const program = await startProgram(
+    'redis-server',
+    ['--bind', '127.0.0.1', ...listen, '--save', '', ...args],
+    'Ready to accept',
+  )
+  return Object.assign(program, { port, url: `redis://127.0.0.1:${port}` })
+}
+
+export async function startNats(args = []) {
+  const port = await freePort()
+  const program = await startProgram('nats-server', ['-a', '127.0.0.1', '-p', `${port}`, ...args], 'Server is ready')
+  return Object.assign(program, { port, url: `nats://127.0.0.1:${port}` })
+}
+
+export async function startMariaDb() {
+  const port = await freePort()
+  const dir = mkdtempSync(join(tmpdir(), 'craftbus-mariadb-'))
+  const common = ['--no-defaults', `--datadir=${dir}`, `--user=${userInfo().username}`]
+  execFileSync('mariadb-install-db', [...common, '--auth-root-authentication-method=normal'], { env, stdio: 'pipe' })
+  const listen = ['--bind-address=127.0.0.1', `--port=${port}`, `--socket=${join(dir, 'socket')}`]
+  const program = await startProgram('mariadbd', [...common, ...listen], 'ready for connections')
+  const kill = async () => {
+    await program.kill()
+    rmSync(dir, { recursive: true, force: true })
+  }
+  return { url: `mysql://root@127.0.0.1:${port}/test`, kill }
+}

@@ -1,0 +1,195 @@
+// Seeded histories of writes and faults, run through SyncedCache and through the plain recipe.
+import { MessageBus, SyncedCache } from '../../src/index.ts'
+import { readTrailer } from '../../src/message/trailer.ts'
+import { MemoryNetwork } from '../../src/testing/index.ts'
+import { seededRandom } from '../../src/testing/random.ts'
+import { withVirtualClock } from './virtual-clock.ts'
+
+const NAMES = ['hub', 'survival', 'creative', 'games', 'store']
+const KEYS = Array.from({ length: 40 }, (_, i) => `k${i}`)
+const PLAYERS = KEYS.slice(0, 7)
+const MAX_AGE = 40_000
+const SILENT = { debug() {}, info() {}, warn() {}, error() {} }
+const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms))
+const ignore = () => {}
+
+/** Save, publish, re-read, load on join: with SyncedCache's method names. */
+function plainRecipe(bus, load) {
+  const held = new Map()
+  const read = async (key) => void held.set(key, await load(key))
+  bus.subscribe('changed', ({ payload }) => held.has(payload) && read(payload))
+  return {
+    async get(key) {
+      if (!held.has(key)) await read(key)
+    },
+    peek: (key) => (held.has(key) ? { value: held.get(key), stale: false } : undefined),
+    pin(key) {
+      read(key).catch(ignore)
+      return () => held.delete(key)
+    },
+    async update(key, save) {
+      await save()
+      bus.publish('changed', key)
+      await read(key)
+    },
+    close: ignore,
+  }
+}
+
+/**
+ * With `unseen`, a Java member writes too and any process may die, so only maxAge can bound staleness. Without it,
+ * maxAge is off, and a process stops only once all the others have heard it. `stops` replays those choices.
+ */
+async function runHistory({ seed, writes, unseen, plain, stops }, advance) {
+  const script = seededRandom(seed)
+  const jitter = seededRandom(~seed)
+  const pick = (items) => items[Math.floor(script() * items.length)]
+  const network = new MemoryNetwork({ seed })
+  const database = new Map(KEYS.map((key) => [key, 0]))
+  const where = new Map()
+  const trouble = { slow: 5, failing: 0 }
+  const nodes = NAMES.map((name) => ({
+    name,
+    transport: name === 'store' ? network.service(name) : network.backend(name),
+  }))
+  const store = nodes.at(-1).transport
+  const java = new MessageBus(network.service('java'), 'sim:sync', 'java', { logger: SILENT })
+  void java.register()
+
+  async function load(key) {
+    await sleep(jitter() * trouble.slow)
+    const value = database.get(key)
+    await sleep(jitter() * trouble.slow)
+    if (jitter() < trouble.failing) throw new Error('The database failed')
+    return value
+  }
+
+  function start(node) {
+    const run = { dead: false, saving: 0, heard: new Set(), pins: new Map() }
+    const open = (member) => {
+      const receive = (data) => {
+        run.heard.add(readTrailer(data)?.instance)
+        member.receive(data)
+      }
+      const inner = node.transport.open({ ...member, receive })
+      const send = (data) => {
+        run.instance ??= readTrailer(data)?.instance
+        return !run.dead && inner.send(data)
+      }
+      return Object.create(inner, { send: { value: send } })
+    }
+    run.bus = new MessageBus({ open }, 'sim:sync', node.name, { logger: SILENT, track: !plain })
+    const options = { type: 'changed', load, maxAge: unseen ? MAX_AGE : 0, maxEntries: 25 }
+    run.cache = plain ? plainRecipe(run.bus, load) : new SyncedCache(run.bus, options)
+    void run.bus.register()
+    node.run = run
+  }
+
+  function move(player, to) {
+    const from = where.get(player)
+    from?.run.pins.get(player)()
+    from?.transport.leave(player)
+    where.set(player, to)
+    to?.run.pins.set(player, to.run.cache.pin(player))
+    to?.transport.join(player)
+  }
+
+  const chosen = []
+  function restart(node, crash) {
+    const { run } = node
+    const known =
+      run.instance !== undefined && nodes.every((other) => other === node || other.run.heard.has(run.instance))
+    chosen.push(stops ? stops[chosen.length] : (unseen || known) && (crash || run.saving === 0))
+    if (!chosen.at(-1)) return
+    run.dead = crash
+    run.cache.close()
+    void run.bus.unregister()
+    run.dead = true
+    for (const [player, at] of where) if (at === node) move(player, undefined)
+    start(node)
+  }
+
+  let committed = 0
+  function write({ run }, key, before, after) {
+    const save = async () => {
+      await sleep(before)
+      if (!run.dead) database.set(key, ++committed)
+      await sleep(after)
+      run.saving--
+    }
+    run.saving++
+    run.cache.update(key, save).catch(ignore)
+  }
+
+  nodes.forEach(start)
+  const backends = nodes.slice(0, -1)
+  for (let issued = 0; issued < writes; await advance(Math.floor(script() * 150))) {
+    const dice = script()
+    if (dice < 0.55) {
+      write(pick(nodes), pick(KEYS), script() * 30, script() * 30)
+      issued++
+    } else if (dice < 0.8) pick(nodes).run.cache.get(pick(KEYS)).catch(ignore)
+    else if (dice < 0.88) move(pick(PLAYERS), pick([...backends, undefined]))
+    else if (dice < 0.9)
+      network.setFaults({ loss: pick([0, 0.05, 0.5]), duplication: pick([0, 0.3]), delay: [0, pick([0, 50, 6000])] })
+    else if (dice < 0.91) network.partition(...NAMES.filter(() => script() < 0.25))
+    else if (dice < 0.93) Object.assign(trouble, { slow: pick([5, 200, 3000]), failing: pick([0, 0, 0.3, 1]) })
+    else if (dice < 0.94) store[pick(['disconnect', 'reconnect', 'reconnect'])]()
+    else if (dice < 0.96) restart(pick(nodes), script() < 0.6)
+    else if (unseen) {
+      const key = pick(KEYS)
+      database.set(key, -issued - script())
+      java.publish('changed', key)
+    }
+  }
+
+  network.heal()
+  store.reconnect()
+  Object.assign(trouble, { slow: 5, failing: 0 })
+  for (const node of backends) node.transport.join('idler')
+  await advance(30_000 + (unseen ? MAX_AGE : 0))
+  let [held, stale] = [0, 0]
+  for (const node of nodes) {
+    for (const key of KEYS) {
+      const entry = node.run.cache.peek(key)
+      const pinned = where.get(key) === node
+      // An unpinned value past maxAge says that it is stale, and is read again when it is asked for.
+      if ((!entry || (unseen && entry.stale)) && !pinned) continue
+      held++
+      if (entry?.stale !== false || entry.value !== database.get(key)) stale++
+    }
+  }
+  return { committed, held, stale, stops: chosen }
+}
+
+/** Every fourth history has losses that nobody can see. */
+export async function simulate(firstSeed, wantedWrites) {
+  const totals = {
+    histories: 0,
+    writes: 0,
+    restarts: 0,
+    held: 0,
+    stale: 0,
+    staleSeeds: [],
+    plainHeld: 0,
+    plainStale: 0,
+    plainStaleHistories: 0,
+  }
+  for (let seed = firstSeed; totals.writes < wantedWrites; seed++) {
+    const history = { seed, writes: 400, unseen: seed % 4 === 0 }
+    const synced = await withVirtualClock(seed, (advance) => runHistory(history, advance))
+    const plain = await withVirtualClock(seed, (advance) =>
+      runHistory({ ...history, plain: true, stops: synced.stops }, advance),
+    )
+    totals.histories++
+    totals.writes += synced.committed
+    totals.restarts += synced.stops.filter(Boolean).length
+    totals.held += synced.held
+    totals.stale += synced.stale
+    if (synced.stale > 0) totals.staleSeeds.push(seed)
+    totals.plainHeld += plain.held
+    totals.plainStale += plain.stale
+    if (plain.stale > 0) totals.plainStaleHistories++
+  }
+  return totals
+}
