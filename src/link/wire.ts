@@ -88,16 +88,27 @@ function encodeBatch(channel: string, messages: Uint8Array[], bytes: number): Bu
   return frame
 }
 
+/** The class behind `subarray`, whose checks and lookups cost more than the rest of reading a message. */
+const View = Reflect.get(Buffer, Symbol.species) as new (
+  memory: ArrayBufferLike,
+  offset: number,
+  length: number,
+) => Buffer
+
 /** Reads a binary frame's messages one by one. */
 export class BatchReader {
   readonly channel: string
   /** Messages read so far. */
   count = 0
   readonly #frame: Buffer
+  readonly #memory: ArrayBufferLike
+  readonly #offset: number
   #at: number
 
   constructor(frame: Buffer) {
     this.#frame = frame
+    this.#memory = frame.buffer
+    this.#offset = frame.byteOffset
     this.#at = 1 + (frame[0] ?? 0)
     this.channel = frame.toString('latin1', 1, this.#at)
   }
@@ -115,6 +126,6 @@ export class BatchReader {
     if (end > frame.length) return undefined
     this.#at = end
     this.count++
-    return frame.subarray(start, end)
+    return new View(this.#memory, this.#offset + start, end - start)
   }
 }

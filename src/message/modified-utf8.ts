@@ -44,12 +44,18 @@ export function utfEnd(data: Uint8Array, offset: number): number {
 /** Returns the text of the whole string from `offset` to `end`, or the offset of the first bad sequence. */
 export function readUtf(data: Buffer, offset: number, end: number): string | number {
   const start = offset + 2
+  let bits = 0
   let at = start
-  while (at < end && (data[at] as number) < 0x80) at++
-  if (at === end) return data.toString('latin1', start, end)
+  for (; at + 4 <= end; at += 4) {
+    bits |= (data[at] as number) | (data[at + 1] as number) | (data[at + 2] as number) | (data[at + 3] as number)
+  }
+  while (at < end) bits |= data[at++] as number
+  return bits < 0x80 ? data.toString('latin1', start, end) : readUnits(data, start, end)
+}
 
+function readUnits(data: Buffer, start: number, end: number): string | number {
   const units: number[] = []
-  for (at = start; at < end; ) {
+  for (let at = start; at < end; ) {
     const lead = data[at] as number
     const width = lead < 0x80 ? 1 : lead >> 5 === 0b110 ? 2 : lead >> 4 === 0b1110 ? 3 : 0
     if (width === 0 || at + width > end) return at
