@@ -1,0 +1,56 @@
+import { startNats, startRedis } from '../test/support/servers.ts'
+import { cpuSeconds, interleaved, mapValues, startRelay, table, target, worker } from './measure.ts'
+
+const BATCH_SIZES = [250, 1000, 2000]
+
+async function startHub(subscribers) {
+  const services = Object.fromEntries(
+    Array.from({ length: subscribers + 1 }, (_, id) => [`m${id}`, { token: `m${id}` }]),
+  )
+  // The flood limit would cut the publisher off. Neither broker has one.
+  const relay = await startRelay({ link: { listen: 0 }, services, limits: { 'service-messages-per-second': 0 } })
+  return Object.assign(relay, { url: `ws://127.0.0.1:${relay.ports.link}` })
+}
+
+async function open(kind, server, subscribers) {
+  const clients = worker('fanout-worker.ts')
+  await clients.call('open', kind, server.url, subscribers)
+  // Each library gets the number of messages to a tick that suits it best.
+  const trial = (size) => async () => ({ seconds: (await clients.call('flood', 640_000, size)).seconds })
+  const trials = await interleaved(Object.fromEntries(BATCH_SIZES.map((size) => [size, trial(size)])), 3)
+  return { server, clients, size: BATCH_SIZES.toSorted((a, b) => trials[a].seconds - trials[b].seconds)[0] }
+}
+
+export async function fanout() {
+  const setUps = {
+    'link, 8': await open('link', await startHub(8), 8),
+    'nats.js, 8': await open('nats', await startNats(), 8),
+    'ioredis, 8': await open('redis', await startRedis(), 8),
+    'link, 80': await open('link', await startHub(80), 80),
+  }
+  const candidates = mapValues(setUps, ({ server, clients, size }) => async () => {
+    const before = cpuSeconds(server.pid)
+    const { delivered, seconds, cpu } = await clients.call('flood', 1_600_000, size)
+    const serverCpu = cpuSeconds(server.pid) - before
+    return {
+      batch: size,
+      'deliveries a second': Math.round(delivered / seconds),
+      'server ns per delivery': (serverCpu * 1e9) / delivered,
+      'all CPU ns per delivery': ((serverCpu + cpu) * 1e9) / delivered,
+      'lone message µs': await clients.call('lone', 2000),
+    }
+  })
+  const results = await interleaved(candidates, 9)
+  table('One publisher, a UUID payload, every message decoded', results)
+  const [link, nats, redis, wide] = Object.values(results)
+  const ratio = (figure, a, b) => a[figure] / b[figure]
+  target('deliveries, against nats.js', ratio('deliveries a second', link, nats), { atLeast: 2 })
+  target('deliveries, against pipelined ioredis', ratio('deliveries a second', link, redis), { atLeast: 4 })
+  target(
+    'lone message, against the better',
+    Math.max(...[nats, redis].map((peer) => ratio('lone message µs', link, peer))),
+    { atMost: 1.25 },
+  )
+  target('CPU per delivery, 80 subscribers against 8', ratio('all CPU ns per delivery', wide, link), { atMost: 1.1 })
+  for (const { server, clients } of Object.values(setUps)) await Promise.all([clients.kill(), server.kill()])
+}
