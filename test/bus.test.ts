@@ -100,6 +100,14 @@ test('publish is false with a warning before register or when too large, and qui
   expect(logger.lines[1]).toMatch(/^warn: .*too large: 30001 bytes/)
 })
 
+test('on a transport that confirms at once, nothing needs to be awaited', async () => {
+  const { bus } = watchedBus(new MemoryNetwork().service('a'), 'a')
+  const registered = bus.register()
+  expect(bus.publish('t')).toBe(true)
+  void bus.unregister()
+  await expect(registered).resolves.toBeUndefined()
+})
+
 test('reserved types cannot be published or subscribed to', async () => {
   const { a } = await pair()
   expect(() => a.bus.publish('craftbus:gap')).toThrow(/reserved/)

@@ -88,6 +88,8 @@ test.each([
 
 test.each([
   ['', /channels: is missing/],
+  ['channels = ["a:b"]\r[link]\r', /line 1: .*lone carriage return/],
+  ['```toml\nchannels = ["a:b"]\n```', /line 1: .*code fence/],
   ['channels = "a:b"', /line 1: channels: must be a list/],
   ['channels = ["sync"]', /line 1: channels: .*namespace:name/],
   [Buffer.from('\ufeffchannels = ["a:b"]', 'utf16le'), /Save it as UTF-8/],

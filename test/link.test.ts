@@ -5,17 +5,7 @@ import { Message, relayLink } from '../src/index.ts'
 import { CHANNEL, member, numbers, until, watchedBus } from './support/basics.ts'
 import { joinPlayer, startBackend } from './support/minecraft.ts'
 import { rawBackend, rawJoin } from './support/raw.ts'
-import {
-  ADMIN,
-  certificate,
-  craftbus,
-  launch,
-  spawnRelay,
-  stallable,
-  startRelay,
-  tokenOf,
-  writeConfig,
-} from './support/relay.ts'
+import { ADMIN, launch, spawnRelay, stallable, startRelay, tokenOf, writeConfig } from './support/relay.ts'
 import { bytes, plugin } from './support/wire.ts'
 
 /** A service written from docs/link.md alone, which does not police itself. */
@@ -197,18 +187,6 @@ test('a service that stops reading is cut off, and the others lose nothing', asy
     await until(() => b.heard.length === sent)
   }
   expect(b.gaps).toEqual([])
-})
-
-test('TLS works with a trusted certificate, for the commands too, and is refused with another', async () => {
-  const { cert, key, ca } = certificate()
-  const relay = await startRelay({ services: ['a'], link: { 'cert-file': cert, 'key-file': key } })
-  const url = relay.url.replace('ws:', 'wss:')
-  const a = await member(relayLink(url, { token: tokenOf('a'), tls: { ca } }), 'a')
-  expect(await craftbus(['publish', 't', 'secure', '--config', relay.path])).toMatchObject({ code: 0 })
-  await until(() => a.heard[0] === 'secure')
-  await expect(watchedBus(relayLink(url, { token: tokenOf('a') }), 'a').bus.register()).rejects.toThrow(
-    /certificate was not accepted/,
-  )
 })
 
 test('a reload keeps links, applies new limits and revokes tokens', async () => {

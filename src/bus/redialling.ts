@@ -25,7 +25,7 @@ export interface LineEvents {
 export const MAX_UNSENT_BYTES = 16 * 1024 * 1024
 
 const MAX_BACKOFF_MS = 3000
-const FLUSH_MS = 2000
+const FLUSH_MS = 5000
 // Counting ticks instead of time keeps a pause of this process from passing for a stall of the other.
 const TICK_MS = 2000
 const STALLED_TICKS = 3

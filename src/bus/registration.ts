@@ -82,7 +82,8 @@ export class Registration {
   /** `reason` rejects `confirmed`, if that is still waiting. */
   close(reason: unknown): Promise<void> {
     this.#closed = true
-    this.#confirmed.reject(reason)
+    // After a confirmation that is already on its way, so that `register(); unregister()` is no error.
+    queueMicrotask(() => this.#confirmed.reject(reason))
     this.#tracking?.stop()
     return this.#subscription.close()
   }

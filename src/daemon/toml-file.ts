@@ -53,6 +53,8 @@ export class TomlFile {
   #hint(line: number): string | undefined {
     const text = this.#text.split('\n')[line - 1] ?? ''
     if (this.#text.includes('\0')) return 'the file is not UTF-8. Save it as UTF-8'
+    if (/\r./.test(text)) return 'its lines end in a lone carriage return. Save it with Unix or Windows line ends'
+    if (text.startsWith('```')) return 'a Markdown code fence was pasted in. Remove it'
     if (/^[^#]*[“”‘’]/.test(text)) return 'it has curly quotes. Use straight ones (")'
     if (/^[^#]*\u00a0/.test(text)) return 'it has a no-break space. Use a plain one'
     if (/=\s*"[^"]*\\/.test(text))
