@@ -1,6 +1,7 @@
 // `npm run bench` runs them all; `npm run bench -- latency fanout` runs some. docs/performance.md has the method.
 import { cpus } from 'node:os'
-import { brokerRestart, freshness, simulation } from './caches.ts'
+import { brokerRestart } from './broker-restart.ts'
+import { freshness, simulation } from './caches.ts'
 import { fanout } from './fanout.ts'
 import { latency, throughput } from './passthrough.ts'
 import { scale } from './scale.ts'

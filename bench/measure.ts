@@ -63,7 +63,7 @@ export function target(what, value, { atMost = Infinity, atLeast = -Infinity }) 
   const met = value <= atMost && value >= atLeast
   if (!met) process.exitCode = 1
   const bound = atMost < Infinity ? `at most ${atMost}` : `at least ${atLeast}`
-  console.log(`${met ? 'met   ' : 'MISSED'} ${what}: ${Number(value.toPrecision(atLeast > 99 ? 6 : 3))} (${bound})`)
+  console.log(`${met ? 'met   ' : 'MISSED'} ${what}: ${Number(value.toFixed(3))} (${bound})`)
 }
 
 /** The built `craftbus relay`, with nothing switched off. */
