@@ -5,7 +5,7 @@ import minecraftData from 'minecraft-data'
 type Packets = Record<string, Record<string, { types: { packet: [string, { type: [string, Mapper] }[]] } }>>
 type Mapper = { mappings: Record<string, string> }
 
-/** Releases that minecraft-data has no packets for, each with one whose ids are the same. */
+/** Releases that minecraft-data has no packets for, each with one whose ids are the same in Velocity or Minestom. */
 const SAME_AS: Record<number, number> = { 108: 107, 485: 480, 776: 775 }
 
 const COLUMNS = {
