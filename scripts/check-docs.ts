@@ -29,7 +29,7 @@ let samples = 0
 rmSync(OUT, { recursive: true, force: true })
 mkdirSync(OUT, { recursive: true })
 writeFileSync(join(OUT, 'given.d.ts'), GIVEN)
-const compilerOptions = { checkJs: true, moduleDetection: 'force', verbatimModuleSyntax: false }
+const compilerOptions = { checkJs: true, noImplicitAny: false, moduleDetection: 'force', verbatimModuleSyntax: false }
 writeFileSync(
   join(OUT, 'tsconfig.json'),
   JSON.stringify({ extends: '../../tsconfig.json', compilerOptions, include: ['.'] }),
