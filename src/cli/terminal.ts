@@ -12,8 +12,9 @@ export function show(text: string, style?: Style): string {
   return style && process.stdout.isTTY && process.stdout.hasColors() ? styleText(style, safe) : safe
 }
 
+/** Through `console`, which does not mind a reader such as `head` leaving early. */
 export function print(line = ''): void {
-  process.stdout.write(`${line}\n`)
+  console.log('%s', line)
 }
 
 /** JSON leaves some control characters raw. Escaping those too changes nothing for a parser. */

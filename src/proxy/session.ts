@@ -15,15 +15,8 @@ const LINGER_MS = 30_000
 /** For a peer that was refused to read why. */
 const REFUSED_LINGER_MS = 2000
 
-let lastFrames: { envelope: Envelope; frames: PluginFrames } | undefined
-
-/** A message goes to all its backends in a row, so remembering one is enough to encode it once. */
-function framesOf(envelope: Envelope): PluginFrames {
-  if (lastFrames?.envelope !== envelope) {
-    lastFrames = { envelope, frames: new PluginFrames(envelope.channel, envelope.data) }
-  }
-  return lastFrames.frames
-}
+/** So that a message is encoded once, however many backends it goes to and however long it waits. */
+const encoded = new WeakMap<Envelope, PluginFrames>()
 
 /** One connection through the relay: a client's socket, the backend's, and the filter between them. */
 export class Session implements Carrier {
@@ -83,7 +76,9 @@ export class Session implements Carrier {
   }
 
   carry(envelope: Envelope): void {
-    this.#filter.inject(framesOf(envelope))
+    const frames = encoded.get(envelope) ?? new PluginFrames(envelope.channel, envelope.data)
+    encoded.set(envelope, frames)
+    this.#filter.inject(frames)
   }
 
   registerChannels(): void {
