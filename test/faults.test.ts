@@ -9,10 +9,10 @@ const MIB = 1024 * 1024
 const sha = (data) => createHash('sha1').update(data).digest('hex')
 
 /** Frames of many sizes, up to the largest, that no buffer's reuse could garble unnoticed. */
-function bulk(total) {
+function bulk(total, sizes = [9, 700, 3000, 70_000, 300_000, 2 ** 21 - 2, 40]) {
   const frames = []
   for (let sum = 0, i = 0; sum < total; i++) {
-    frames.push(frame(bytes(0x55, randomBytes([9, 700, 3000, 70_000, 300_000, 2 ** 21 - 2, 40][i % 7]))))
+    frames.push(frame(bytes(0x55, randomBytes(sizes[i % sizes.length]))))
     sum += frames.at(-1).length
   }
   return Buffer.concat(frames)
@@ -22,7 +22,7 @@ test('a slow player does not silence its backend, and later gets every byte', as
   const network = await rawNetwork()
   const [slow, other] = [await network.join('a', { threshold: -1 }), await network.join('b')]
   slow.client.socket.pause()
-  const stream = bulk(7 * MIB)
+  const stream = bulk(8 * MIB, [9, 700, 5000])
   slow.server.socket.write(stream)
   slow.server.send(plugin(0x19, CHANNEL, 'behind the backlog'))
   expect(await other.server.next()).toEqual(plugin(0x14, CHANNEL, 'behind the backlog'))

@@ -123,6 +123,12 @@ async function runHistory({ seed, writes, unseen, plain, stops }, advance) {
 
   nodes.forEach(start)
   const backends = nodes.slice(0, -1)
+  // Each history has only some kinds of fault. With all of them, the re-read after one would cover for the rest.
+  const has = Object.fromEntries(
+    ['empty', 'loss', 'delay', 'partition', 'failing', 'outage', 'restart'].map((kind) => [kind, script() < 0.45]),
+  )
+  const some = (kind, values) => (has[kind] ? pick(values) : 0)
+  if (!has.empty) for (const node of backends) node.transport.join('idler')
   for (let issued = 0; issued < writes; await advance(Math.floor(script() * 150))) {
     const dice = script()
     if (dice < 0.55) {
@@ -131,12 +137,17 @@ async function runHistory({ seed, writes, unseen, plain, stops }, advance) {
     } else if (dice < 0.8) pick(nodes).run.cache.get(pick(KEYS)).catch(ignore)
     else if (dice < 0.88) move(pick(PLAYERS), pick([...backends, undefined]))
     else if (dice < 0.9)
-      network.setFaults({ loss: pick([0, 0.05, 0.5]), duplication: pick([0, 0.3]), delay: [0, pick([0, 50, 6000])] })
-    else if (dice < 0.91) network.partition(...NAMES.filter(() => script() < 0.25))
-    else if (dice < 0.93) Object.assign(trouble, { slow: pick([5, 200, 3000]), failing: pick([0, 0, 0.3, 1]) })
-    else if (dice < 0.94) store[pick(['disconnect', 'reconnect', 'reconnect'])]()
-    else if (dice < 0.96) restart(pick(nodes), script() < 0.6)
-    else if (unseen) {
+      network.setFaults({
+        loss: some('loss', [0, 0.05, 0.5]),
+        duplication: pick([0, 0.3]),
+        delay: [0, some('delay', [0, 50, 6000])],
+      })
+    else if (dice < 0.91) network.partition(...NAMES.filter(() => some('partition', [0, 0, 0, 1])))
+    else if (dice < 0.93)
+      Object.assign(trouble, { slow: pick([5, 200, 3000]), failing: some('failing', [0, 0, 0.3, 1]) })
+    else if (dice < 0.94) store[some('outage', [0, 0, 1]) ? 'disconnect' : 'reconnect']()
+    else if (dice < 0.96 && has.restart) restart(pick(nodes), script() < 0.6)
+    else if (dice >= 0.96 && unseen) {
       const key = pick(KEYS)
       database.set(key, -issued - script())
       java.publish('changed', key)
