@@ -79,6 +79,7 @@ test.each([
   ['[link]\n[services.a]\ntoken-file = "C:\\Users\\a"', /line 4: .*'single quotes'/],
   ['[link]\nadmin-token = "hunter2"\n[services.a]\ntoken = "hunter2"', /same token as link.admin-token/],
   ['[link]\n[services.a]\ntoken = "hunter2"\nchannels = ["x:y"]', /x:y is not in the relay's own channels/],
+  ['[broker]\nurl = "redis://:hunter2%off@localhost"', /line 3: broker.url: .*percent-encoded/],
   ['[broker]\nurl = "amqp://u:hunter2@localhost"', /line 3: broker.url: .*redis:\/\//],
 ])('%j fails with the line and the cause, and shows no secret', (body, cause) => {
   const load = () => readSecrets(new Config(saved(`channels = ["a:b"]\n${body}\n`)))

@@ -112,3 +112,13 @@ test.each(['servers.hub.listen', 'link.listen'])('a port in use names %s and the
   const { code, stderr } = await craftbus(['relay', '--config', (await writeConfig(settings)).path])
   expect([code, stderr]).toEqual([2, expect.stringMatching(new RegExp(`${key}: .* in use. .*choose another port`))])
 })
+
+test('a server with players cannot become a gateway by a reload', async () => {
+  const backend = await rawBackend()
+  const relay = await startRelay({ servers: { hub: backend.port } })
+  await rawJoin(relay.port('hub'), backend)
+  await expect(relay.reload({ servers: { hub: { backend: backend.port, gateway: true } } })).rejects.toThrow(
+    /while the server is empty/,
+  )
+  expect(relay.daemon.proxy.board.endpoints).toHaveLength(1)
+})

@@ -219,6 +219,12 @@ describe('registration', () => {
     expect(await server.take(3)).toEqual([unregister('a:b', long), unregister('c:d', ''), MARK])
   })
 
+  test('an unregister with thousands of names is dropped unread', async () => {
+    const { client, server } = await (await rawNetwork()).join('a')
+    client.send(plugin(0x14, 'minecraft:unregister', `${'a\0'.repeat(16_000)}${CHANNEL}`), MARK)
+    expect(await server.next()).toEqual(MARK)
+  })
+
   test("a later channel is registered with players who are online, unless Paper's limit would kick them", async () => {
     const network = await rawNetwork({ channels: [CHANNEL, 'late:sync'] })
     network.relays[1].unregister()

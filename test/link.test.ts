@@ -1,4 +1,5 @@
 import { once } from 'node:events'
+import { request } from 'node:http'
 import { describe, expect, onTestFinished, test } from 'vitest'
 import { WebSocket } from 'ws'
 import { Message, relayLink } from '../src/index.ts'
@@ -213,6 +214,13 @@ describe('POST /publish', () => {
     })
     await until(() => hub.heard.length === 1)
     expect([hub.heard, origins]).toEqual([['é😀'], ['store']])
+  })
+
+  test("works for a client that offers HTTP/2, as Java's does", async () => {
+    const relay = await startRelay({ services: ['store'] })
+    const headers = { authorization: `Bearer ${tokenOf('store')}`, connection: 'Upgrade', upgrade: 'h2c' }
+    const sent = request(`http://127.0.0.1:${relay.linkPort}/publish`, { method: 'POST', headers }).end('{"type":"t"}')
+    expect((await once(sent, 'response'))[0].statusCode).toBe(200)
   })
 
   test('refuses with a status and the cause', async () => {

@@ -5,7 +5,8 @@ import { playerTransport } from '../src/minecraft/index.ts'
 import { ProxyMessageRelay } from '../src/proxy/index.ts'
 import { CHANNEL, member, recorder, until } from './support/basics.ts'
 import { connectPlayer, joinPlayer, roundTrip, startBackend, startServer, writePlayLogin } from './support/minecraft.ts'
-import { startProxy } from './support/raw.ts'
+import { dial, LOGIN_START, startProxy } from './support/raw.ts'
+import { bytes, frame, handshake, plugin } from './support/wire.ts'
 
 const VERSIONS = ['1.8.8', '1.12.2', '1.13.2', '1.16.5', '1.19.2', '1.20.1', '1.20.2', '1.21.4', '1.21.11', '26.1']
 
@@ -118,3 +119,29 @@ test('a backend in online mode ends the login with a reason, and the log says wh
   expect(await connectPlayer(relay.port('hub')).kicked).toMatch(/online mode/)
   expect(relay.logger.has('Set online-mode=false')).toBe(true)
 })
+
+test.each([
+  ['claims another version', (login) => bytes(frame(handshake(47)), frame(login))],
+  [
+    'hides its handshake in a PROXY header',
+    (login) =>
+      bytes('\r\n\r\n\0\r\nQUIT\n', 0x21, 0x11, 0, frame(handshake(340)), frame(handshake(47, 2, '')), frame(login)),
+  ],
+])(
+  'a client that %s, so that the relay looks for the wrong ids, is neither heard nor sent through',
+  async (_, opening) => {
+    const hub = await startBackend('hub', '1.12.2')
+    const relay = await startProxy({ hub: hub.port })
+    const seen = new Promise((resolve) =>
+      hub.server.on('connection', (peer) =>
+        peer.on('custom_payload', ({ channel }) => channel === CHANNEL && resolve()),
+      ),
+    )
+    const client = dial(relay.port('hub'))
+    client.socket.write(
+      bytes(opening(LOGIN_START), frame(plugin(0x09, CHANNEL, new Message('t', 'survival', 'forged').encode()), 256)),
+    )
+    await seen
+    expect([hub.heard, hub.bus.publish('t')]).toEqual([[], false])
+  },
+)

@@ -1,5 +1,9 @@
+import { once } from 'node:events'
+import { connect } from 'node:net'
 import type * as Nats from '@nats-io/transport-node'
+import { parseAddress } from '../base/address.ts'
 import { CraftbusError, reasonOf } from '../base/errors.ts'
+import { within } from '../base/timing.ts'
 import { refusingBadCertificate } from '../base/tls.ts'
 import { parseUrl, withoutSecrets } from '../base/url.ts'
 import { type Line, type LineEvents, MAX_UNSENT_BYTES } from '../bus/redialling.ts'
@@ -12,6 +16,8 @@ export interface NatsOptions extends BrokerOptions {
 
 /** After this much, a ping asks the server to confirm that it has it. The client library keeps no such count. */
 const CONFIRM_BYTES = 1024 * 1024
+const CONNECT_MS = 5000
+const NATS_PORT = 4222
 
 export function natsBroker(urls: string, options: NatsOptions): BrokerTransport {
   const targets = String(urls)
@@ -29,10 +35,26 @@ export function natsBroker(urls: string, options: NatsOptions): BrokerTransport 
     name: 'craftbus',
     // Without reconnects the client has no queue for an outage.
     reconnect: false,
-    timeout: 5000,
+    timeout: CONNECT_MS,
   }
   const peer = `NATS at ${targets.map(withoutSecrets).join(', ')}`
-  return new BrokerTransport(peer, options, (events) => natsLine(nats.connect(settings), events))
+  // The client library leaves its socket open when a server accepts and says nothing. After one such timeout it is not
+  // asked again until a server greets.
+  let silent = false
+  const dial = async (): Promise<Nats.NatsConnection> => {
+    if (silent) await Promise.any(targets.map(greeting)).catch(({ errors }) => Promise.reject(errors[0]))
+    silent = false
+    return nats.connect(settings).catch((error) => {
+      silent = error instanceof nats.TimeoutError
+      throw error
+    })
+  }
+  return new BrokerTransport(peer, options, (events) => natsLine(dial(), events))
+}
+
+async function greeting({ host }: URL): Promise<void> {
+  const socket = connect(parseAddress(host, NATS_PORT)).unref()
+  await within(CONNECT_MS / 2, 'Its greeting', once(socket, 'data')).finally(() => socket.destroy())
 }
 
 function classify(error: unknown): unknown {

@@ -1,4 +1,4 @@
-import { createServer, type RequestListener, type Server } from 'node:http'
+import { createServer, IncomingMessage, type RequestListener, type Server } from 'node:http'
 import { createServer as createTlsServer, Server as TlsServer } from 'node:https'
 import { type Address, parseAddress } from '../base/address.ts'
 import { listen } from '../base/listen.ts'
@@ -7,7 +7,26 @@ import type { LinkServer } from '../link/link-server.ts'
 import type { Secrets } from './secrets.ts'
 
 const MAX_CONNECTIONS = 4096
-const TIMEOUTS = { headersTimeout: 10_000, requestTimeout: 15_000, connectionsCheckingInterval: 5000 }
+
+/** Node hands every offer to upgrade to the `upgrade` listener. Java's HttpClient offers HTTP/2, and must get plain HTTP. */
+class Request extends IncomingMessage {
+  declare offersUpgrade: boolean
+
+  get upgrade(): boolean {
+    return this.offersUpgrade && this.headers.upgrade?.toLowerCase() === 'websocket'
+  }
+
+  set upgrade(offered: boolean) {
+    this.offersUpgrade = offered
+  }
+}
+
+const OPTIONS = {
+  IncomingMessage: Request,
+  headersTimeout: 10_000,
+  requestTimeout: 15_000,
+  connectionsCheckingInterval: 5000,
+}
 
 /** The `[link]` listener. Moving it leaves open links as they are. */
 export class LinkPort {
@@ -35,8 +54,8 @@ export class LinkPort {
     this.close()
     if (wanted === undefined) return
     const server = tls
-      ? createTlsServer({ ...TIMEOUTS, ...tls, handshakeTimeout: 10_000 }, this.#handler)
-      : createServer(TIMEOUTS, this.#handler)
+      ? createTlsServer({ ...OPTIONS, ...tls, handshakeTimeout: 10_000 }, this.#handler)
+      : createServer(OPTIONS, this.#handler)
     server.maxConnections = MAX_CONNECTIONS
     server.on('upgrade', (request, socket, head) => this.#links.upgrade(request, socket, head))
     this.#bound = { server, wanted, address: await listen(server, parseAddress(wanted), 'link.listen') }

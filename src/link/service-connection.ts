@@ -46,7 +46,7 @@ export class ServiceConnection implements Endpoint {
       this.#enqueue(() => {})
     })
     // Answered in turn, so that a pong tells the service that all before it has been routed.
-    socket.on('ping', (data) => this.#enqueue(() => socket.pong(data)))
+    socket.on('ping', (data) => this.#enqueue(() => this.#mayWrite() && socket.pong(data)))
     socket.on('message', (frame: Buffer, binary) =>
       this.#enqueue(binary ? new BatchReader(frame) : () => this.#control(frame)),
     )
@@ -95,10 +95,15 @@ export class ServiceConnection implements Endpoint {
     this.close(reason, POLICY_VIOLATION)
   }
 
+  #mayWrite(): boolean {
+    if (this.#open && this.#socket.bufferedAmount > MAX_BACKLOG_BYTES) {
+      this.#cutOff('it reads too slowly, with 32 MiB waiting for it')
+    }
+    return this.#open
+  }
+
   #write(frame: Buffer | string): void {
-    if (!this.#open) return
-    if (this.#socket.bufferedAmount > MAX_BACKLOG_BYTES) this.#cutOff('it reads too slowly, with 32 MiB waiting for it')
-    else this.#socket.send(frame)
+    if (this.#mayWrite()) this.#socket.send(frame)
   }
 
   #isOwnReply(data: Uint8Array): boolean {

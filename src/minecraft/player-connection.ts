@@ -5,6 +5,7 @@ import type { Client } from './server.ts'
 const MAX_BACKLOG_BYTES = 4 * 1024 * 1024
 
 export interface PlayerEvents {
+  speaksAsClaimed(): boolean
   message(channel: string, data: Buffer): void
   /** `canCarry` has changed. */
   changed(player: PlayerConnection): void
@@ -17,14 +18,22 @@ export class PlayerConnection {
   readonly #undo: (() => void)[] = []
   #inWorld: boolean
   #backlog = 0
+  #strayOpening = false
 
   constructor(client: Client, inWorld: boolean, events: PlayerEvents) {
     this.#client = client
     this.#inWorld = inWorld
     this.#events = events
-    this.#listen('custom_payload', ({ channel, data }: { channel: string; data: Buffer }) =>
-      events.message(channel, data),
+    this.#listen(
+      'custom_payload',
+      ({ channel, data }: { channel: string; data: Buffer }) => this.#trusted && events.message(channel, data),
     )
+    // A PROXY header, which a relay passes unread. minecraft-protocol skips over it, into whatever is hidden there.
+    if (client.state === 'handshaking') {
+      client.once('packet', (_, { name }) => {
+        this.#strayOpening = name !== 'set_protocol'
+      })
+    }
     this.#listen('state', () => this.#setInWorld(false))
     this.#listen('end', () => this.#setInWorld(false))
     // No event follows the application's play Login, and Velocity would hand the player anything sent before it.
@@ -47,7 +56,7 @@ export class PlayerConnection {
   }
 
   get canCarry(): boolean {
-    return this.#inWorld && !this.#client.ended && this.#client.serializer.writable
+    return this.#inWorld && this.#trusted && !this.#client.ended && this.#client.serializer.writable
   }
 
   send(channel: string, data: Buffer): boolean {
@@ -61,6 +70,11 @@ export class PlayerConnection {
 
   release(): void {
     for (const undo of this.#undo.splice(0)) undo()
+  }
+
+  /** Whether the relay saw the same packets on this connection as the server does. */
+  get #trusted(): boolean {
+    return !this.#strayOpening && this.#events.speaksAsClaimed()
   }
 
   #setInWorld(inWorld: boolean): void {

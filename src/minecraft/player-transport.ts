@@ -2,7 +2,14 @@ import { asBuffer } from '../base/bytes.ts'
 import type { Member, Subscription, Transport } from '../bus/transport.ts'
 import { canCarry, REGISTER, spelled, UNREGISTER } from '../protocol/channels.ts'
 import { PlayerConnection } from './player-connection.ts'
-import { type Client, isInWorld, type MinecraftServer, type ProtocolServer, protocolServer } from './server.ts'
+import {
+  type Client,
+  isInWorld,
+  type MinecraftServer,
+  type ProtocolServer,
+  protocolServer,
+  speaksAsClaimed,
+} from './server.ts'
 
 const transports = new WeakMap<ProtocolServer, Transport>()
 
@@ -63,6 +70,7 @@ class PlayerTransport implements Transport {
 
   readonly #adopt = (client: Client): void => {
     const player = new PlayerConnection(client, isInWorld(this.#outer, client), {
+      speaksAsClaimed: () => speaksAsClaimed(this.#server, client),
       message: (channel, data) => {
         for (const member of this.#members) if (member.channel === channel) member.receive(data)
       },

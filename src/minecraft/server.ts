@@ -29,7 +29,8 @@ export interface Client extends NodeJS.EventEmitter {
 
 export interface ProtocolServer extends Emitter {
   clients: Record<number, Client>
-  options: { 'online-mode'?: boolean; beforeLogin?: (client: Client) => void }
+  mcversion?: { version: number }
+  options: { version?: unknown; 'online-mode'?: boolean; beforeLogin?: (client: Client) => void }
 }
 
 export function protocolServer(server: MinecraftServer): ProtocolServer {
@@ -43,4 +44,12 @@ export function isInWorld(server: MinecraftServer, client: Client): boolean {
   const { players } = server as { players?: { _client: unknown }[] }
   const listed = !('_server' in server) || players?.some((player) => player._client === client) === true
   return client.state === 'play' && listed
+}
+
+/**
+ * A relay filters by the packet ids of the version that a client claims. minecraft-protocol kicks a client that claims
+ * the wrong one, yet lets it finish logging in and reads it with the server's own ids.
+ */
+export function speaksAsClaimed({ options, mcversion }: ProtocolServer, client: Client): boolean {
+  return options.version === false || !mcversion || client.protocolVersion === mcversion.version
 }

@@ -59,8 +59,8 @@ export class ConnectionFilter {
     this.#events = events
     this.#toBackend = toBackend
     this.#toClient = toClient
-    const client = { verdict: (packet: Packet) => this.#fromClient(packet), waiting: () => this.#clientMustWait() }
-    const backend = { verdict: (packet: Packet) => this.#fromBackend(packet) }
+    const client = (packet: Packet): Verdict => this.#fromClient(packet)
+    const backend = (packet: Packet): Verdict => this.#fromBackend(packet)
     this.serverbound = { state: 'opening', walker: new FrameWalker(client, toBackend, MAX_HANDSHAKE_BYTES) }
     this.clientbound = { state: 'handshake', walker: new FrameWalker(backend, toClient, MAX_FRAME_BYTES) }
   }
@@ -121,11 +121,6 @@ export class ConnectionFilter {
 
   readonly #sendToBackend = (packet: Buffer): void => {
     this.serverbound.walker.insert(encodeFrame(packet, this.threshold))
-  }
-
-  #clientMustWait(): boolean {
-    const bothInLogin = this.serverbound.state === 'login' && this.clientbound.state === 'login'
-    return bothInLogin && this.#loginStarted && this.#queries.length === 0
   }
 
   #fromClient(packet: Packet): Verdict {

@@ -14,12 +14,6 @@ export function watch(ids: number[]): Watched {
 
 export const WATCH_ALL: Watched = new Uint8Array(256).fill(1)
 
-export interface Judge {
-  verdict(packet: Packet): Verdict
-  /** True while no frame can be judged yet. */
-  waiting?(): boolean
-}
-
 export interface Sink {
   /** These bytes are only lent: the walker's caller will reuse the memory. */
   forward(data: Buffer, start: number, end: number): void
@@ -27,9 +21,9 @@ export interface Sink {
   insert(frame: Buffer): void
 }
 
-/** One walk's share of the thread, in microseconds, roughly. */
-const WORK_LIMIT = 1000
-const WORK = { peek: 2, verdict: 10, bytesPerUnit: 200, maxForSize: 200 }
+/** One walk's share of the thread. Verdicts are timed; a look at a packet's id is too cheap for that. */
+const TURN_MS = 1
+const PEEK_MS = 0.002
 
 /**
  * Walks the whole frames of one direction. It forwards each unbroken run of them in one piece, and allocates nothing
@@ -41,12 +35,12 @@ export class FrameWalker {
   maxFrameBytes: number
   /** The last walk used up its share, and there may be whole frames left. */
   tired = false
-  readonly #judge: Judge
+  readonly #judge: (packet: Packet) => Verdict
   readonly #sink: Sink
   /** Frames inserted during a verdict, which go after the frame being judged. */
   #inserted: Buffer[] | undefined
 
-  constructor(judge: Judge, sink: Sink, maxFrameBytes: number) {
+  constructor(judge: (packet: Packet) => Verdict, sink: Sink, maxFrameBytes: number) {
     this.#judge = judge
     this.#sink = sink
     this.maxFrameBytes = maxFrameBytes
@@ -82,20 +76,20 @@ export class FrameWalker {
           at = next
           continue
         }
-        if (this.#judge.waiting?.()) break
-        this.tired = work > WORK_LIMIT
+        this.tired = work > TURN_MS
         if (this.tired) break
 
         const packet = new Packet(data, body, next, this.compression)
-        work += WORK.peek
+        work += PEEK_MS
         if (this.watched[packet.id] === 0) {
           at = next
           continue
         }
-        work += WORK.verdict + Math.min(WORK.maxForSize, packet.size / WORK.bytesPerUnit)
+        const started = performance.now()
         const inserted: Buffer[] = []
         this.#inserted = inserted
-        const verdict = this.#judge.verdict(packet)
+        const verdict = this.#judge(packet)
+        work += performance.now() - started
         this.#inserted = undefined
         if (verdict === 'wait') break
         if (verdict === 'drop' || inserted.length > 0) {

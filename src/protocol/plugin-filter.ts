@@ -5,6 +5,8 @@ import { HEAD_BYTES, type Packet } from './packet.ts'
 
 /** Paper kicks a connection that registers anything once it has this many channels. */
 const MAX_REGISTERED = 128
+/** In one register or unregister. A few compressed bytes can list 16,000. */
+const MAX_NAMES = 1024
 
 export interface PluginEvents {
   readonly channels: ReadonlySet<string>
@@ -68,14 +70,16 @@ export class PluginFilter {
     const canonical = canonicalChannel(name)
     if (canonical !== REGISTER && canonical !== UNREGISTER) return 'pass'
     // latin1 keeps the other names' bytes as they are.
-    const names = dataOf(packet)?.toString('latin1').split('\0')
+    const names = dataOf(packet)
+      ?.toString('latin1')
+      .split('\0', MAX_NAMES + 1)
     if (canonical === REGISTER) {
       for (const each of names ?? []) {
         if (each && this.#registered.size < MAX_REGISTERED) this.#registered.add(own(each))
       }
       return 'pass'
     }
-    if (!names) return 'drop'
+    if (!names || names.length > MAX_NAMES) return 'drop'
     const kept = names.filter((each) => !each || !busChannel(own(each), this.#events.channels, this.#protocol))
     for (const each of kept) if (this.#registered.has(each)) this.#forget(each)
     if (kept.length === names.length) return 'pass'

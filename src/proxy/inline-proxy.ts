@@ -140,6 +140,11 @@ export class InlineProxy implements ProxyServer {
         gateway: !!server.gateway,
       }
     })
+    for (const { name, target, gateway } of wanted) {
+      const busy = this.#backendsAt(target).some((each) => each.gateway !== gateway && each.sessions.size > 0)
+      if (busy)
+        throw new CraftbusError('INVALID_CONFIG', `servers.${name}.gateway can change only while the server is empty`)
+    }
     // First, because a listener that moves to another host keeps its port.
     for (const [key, { server }] of this.#listeners) {
       if (wanted.some((each) => each.key === key)) continue
@@ -170,9 +175,7 @@ export class InlineProxy implements ProxyServer {
 
   /** A backend is known by its address, so that a renamed one does not get each message twice. */
   #backendAt(address: Address, gateway: boolean, name: string): Backend {
-    const same = (each: Backend): boolean =>
-      formatAddress(each.address) === formatAddress(address) && each.gateway === gateway
-    let backend = [...this.#backends].find(same)
+    let backend = this.#backendsAt(address).find((each) => each.gateway === gateway)
     if (!backend) {
       backend = new Backend(name, address, gateway, this.#shared)
       this.#backends.add(backend)
@@ -180,6 +183,10 @@ export class InlineProxy implements ProxyServer {
     }
     backend.name = name
     return backend
+  }
+
+  #backendsAt(address: Address): Backend[] {
+    return [...this.#backends].filter((each) => formatAddress(each.address) === formatAddress(address))
   }
 
   #dropRetired(): void {

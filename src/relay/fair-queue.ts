@@ -1,7 +1,7 @@
 import type { Envelope } from './proxy-server.ts'
 
-export const MAX_QUEUED_MESSAGES = 10_000
-export const MAX_QUEUED_BYTES = 16 * 1024 * 1024
+const MAX_QUEUED_MESSAGES = 10_000
+const MAX_QUEUED_BYTES = 16 * 1024 * 1024
 
 export interface Queued {
   readonly envelope: Envelope

@@ -1,5 +1,5 @@
 /** Why a message was not meant to go to an endpoint. */
-export const SKIPS = ['no-player', 'not-subscribed', 'publish-only'] as const
+type Skip = 'no-player' | 'not-subscribed' | 'publish-only'
 
 /** Why a message was lost or turned away. docs/relay.md explains each. */
 export const DROPS = [
@@ -16,8 +16,7 @@ export const DROPS = [
   'failed',
 ] as const
 
-export type Drop = (typeof DROPS)[number]
-export type Outcome = 'sent' | 'queued' | (typeof SKIPS)[number] | Drop
+export type Outcome = 'sent' | 'queued' | Skip | (typeof DROPS)[number]
 
 /** Whoever put a message on the bus. */
 export interface Source {

@@ -9,6 +9,7 @@ import { Message } from '../../src/index.ts'
 import { CHANNEL, member, numbers, tempDir, until, watchedBus } from '../support/basics.ts'
 import { transportContract } from '../support/contract.ts'
 import { joinPlayer, startBackend } from '../support/minecraft.ts'
+import { rawBackend } from '../support/raw.ts'
 import { ADMIN, certificate, launch, stallable, startRelay } from '../support/relay.ts'
 import { startNats, startRedis } from '../support/servers.ts'
 import { bytes } from '../support/wire.ts'
@@ -213,4 +214,12 @@ test('a plain Redis client joins with the documented subject and bytes', async (
     1,
     new Message('t', 'node', 'back'),
   ])
+})
+
+test('a NATS server that accepts and says nothing does not cost a socket for each try', async () => {
+  const { port, peers } = await rawBackend()
+  const { bus } = watchedBus(natsTransport(`nats://127.0.0.1:${port}`), 'a')
+  bus.register().catch(() => {})
+  await until(() => peers.length === 3)
+  expect(peers[1].ended).toBe(true)
 })
