@@ -1,3 +1,4 @@
+/// <reference types="node" preserve="true" />
 export { CraftbusError, type ErrorCode } from './base/errors.ts'
 export type { Logger } from './base/logger.ts'
 export type { MessageHandler } from './bus/handlers.ts'

@@ -67,6 +67,11 @@ describe('init', () => {
     expect([readFileSync(path, 'utf8'), readFileSync(join(cwd, 'velocity.toml'), 'utf8')]).toEqual([before, VELOCITY])
   })
 
+  test('warns when Velocity seems to point at a relay already', async () => {
+    const { stderr } = await init('--velocity', 'velocity.toml', '--first-port', '30066')
+    expect(stderr).toContain('already points at port 30066')
+  })
+
   test('a gateway takes one server and leaves the others', async () => {
     const { path, block } = await init('--velocity', 'velocity.toml', '--gateway')
     expect(new Config(path).settings.servers).toEqual({

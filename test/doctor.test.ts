@@ -126,3 +126,16 @@ test('a listener open to the world with no allow-from', async () => {
   }
   expect(await doctor(await writeConfig({ servers }))).toEqual(['open-listener/open'])
 })
+
+test('a relay that is not running, once Velocity points at it', async () => {
+  const [{ port }, listen] = [await startServer(), await freePort()]
+  const config = await writeConfig({ servers: { hub: { listen, backend: port } } })
+  expect(await doctor(config)).toEqual([])
+  expect(await doctor(config, '--velocity', velocityFile({ hub: listen }))).toEqual(['relay-down'])
+})
+
+test('a config that was edited and not reloaded', async () => {
+  const { relay } = await network()
+  await relay.rewrite({ services: ['new'] })
+  expect(await doctor(relay)).toEqual(['config-changed'])
+})

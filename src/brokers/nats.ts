@@ -1,3 +1,4 @@
+/// <reference types="node" preserve="true" />
 import type { Transport } from '../bus/transport.ts'
 import { type NatsOptions, natsBroker } from './nats-broker.ts'
 

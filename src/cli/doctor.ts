@@ -28,7 +28,8 @@ async function gather(options: RelayOptions): Promise<{ facts: Facts; unchecked?
     return { facts: (await new RelayClient(options).call<{ facts: Facts }>('doctor')).facts }
   } catch (error) {
     if (!config || !(hasCode(error, 'NOT_SENT') || hasCode(error, 'INVALID_CONFIG'))) throw error
-    return { facts: await examineOffline(config), unchecked: error.message }
+    const relay = hasCode(error, 'NOT_SENT') ? 'down' : undefined
+    return { facts: { ...(await examineOffline(config)), relay }, unchecked: error.message }
   }
 }
 

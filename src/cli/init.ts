@@ -141,6 +141,10 @@ async function run(options: InitOptions): Promise<void> {
     renderConfig({ channels, servers, gateway, allowFrom, link, services: [...new Set(service)], velocity }),
   )
 
+  if (options.velocity && Object.values(network.servers).some(({ port }) => port === firstPort)) {
+    const fix = 'If that is an earlier relay, put the real servers in the backend keys before you start this one'
+    console.error(`Warning: Velocity already points at port ${firstPort}. ${fix}.`)
+  }
   const linkUrl = `ws://${formatAddress({ host: seenAs, port: linkPort })}`
   if (options.json)
     return printJson({ config: options.config, servers: Object.fromEntries(forVelocity), link: linkUrl })

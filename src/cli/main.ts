@@ -16,7 +16,7 @@ const program = new Command('craftbus')
   .version(createRequire(import.meta.url)('../../package.json').version)
   .addHelpText('after', examples('init --velocity velocity.toml --channel myplugin:sync', 'relay', 'doctor'))
   .addHelpText('after', '\nExit codes: 0 all is well, 1 the answer is no, 2 the command could not run.')
-  .showHelpAfterError('Run it with --help for examples.')
+  .showHelpAfterError('Run it with --help for examples. To reload or stop a relay, see craftbus relay --help.')
   .exitOverride()
 
 for (const add of [addInit, addRelay, addDoctor, addTap, addPublish, addDecode]) add(program)

@@ -13,7 +13,7 @@ export class Config {
   readonly proxy: Required<Omit<InlineProxyOptions, 'logger'>>
 
   constructor(path: string) {
-    this.file = new TomlFile(path)
+    this.file = new TomlFile(path, '. Pass --config, or write one with craftbus init')
     const parsed = ConfigSchema.safeParse(this.file.data)
     if (!parsed.success) {
       // A misspelt key also shows up as a missing one, and is the better thing to report.

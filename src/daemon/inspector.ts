@@ -75,6 +75,7 @@ export class Inspector {
         overflow: tally.recently('overflow') || tally.recently('expired'),
       }
     }
+    facts.relay = config.file.changed ? 'config-changed' : undefined
     facts.services = this.gauges().services.map(({ name, links }) => ({
       name,
       linked: links > 0,

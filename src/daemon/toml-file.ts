@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs'
+import { isDeepStrictEqual } from 'node:util'
 import { parse, TomlError } from 'smol-toml'
 import { CraftbusError, reasonOf } from '../base/errors.ts'
 
@@ -15,7 +16,7 @@ export class TomlFile {
   readonly data: Record<string, unknown>
   readonly #text: string
 
-  constructor(path: string) {
+  constructor(path: string, ifMissing = '') {
     this.path = path
     try {
       this.#text = readText(path)
@@ -23,7 +24,7 @@ export class TomlFile {
       const missing = (cause as NodeJS.ErrnoException).code === 'ENOENT'
       throw new CraftbusError(
         'INVALID_CONFIG',
-        `Cannot read ${path}: ${missing ? 'there is no such file' : reasonOf(cause)}`,
+        `Cannot read ${path}: ${missing ? `there is no such file${ifMissing}` : reasonOf(cause)}`,
       )
     }
     try {
@@ -32,6 +33,15 @@ export class TomlFile {
       if (!(error instanceof TomlError)) throw error
       const reason = error.message.split('\n')[0]?.replace('Invalid TOML document: ', '')
       throw new CraftbusError('INVALID_CONFIG', `${path}, line ${error.line}: ${this.#hint(error.line) ?? reason}`)
+    }
+  }
+
+  /** Whether the file no longer holds these settings. */
+  get changed(): boolean {
+    try {
+      return !isDeepStrictEqual(parse(readText(this.path)), this.data)
+    } catch {
+      return true
     }
   }
 

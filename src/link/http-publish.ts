@@ -3,7 +3,7 @@ import { reasonOf } from '../base/errors.ts'
 import { requireUserType } from '../bus/handlers.ts'
 import { describeIssues } from '../bus/topic.ts'
 import { Message } from '../message/message.ts'
-import type { Outcome } from '../relay/proxy-server.ts'
+import type { Endpoint, Outcome } from '../relay/proxy-server.ts'
 import type { Switchboard } from '../relay/switchboard.ts'
 import { channelRefusal, type Grant, messageRefusal } from './wire.ts'
 
@@ -61,7 +61,9 @@ export function publishJson(board: Switchboard, publisher: Publisher, json: unkn
   const { endpoints } = board
   const receipt: Receipt = { channel, delivered: [], queued: [], skipped: [] }
   for (const [index, outcome] of board.route(envelope).entries()) {
-    const name = endpoints[index]?.name as string
+    const { name, kind } = endpoints[index] as Endpoint
+    // The sender's own links are written to, but a bus ignores its own origin.
+    if (kind === 'service' && name === origin) continue
     if (outcome === 'sent') receipt.delivered.push(name)
     else if (outcome === 'queued') receipt.queued.push(name)
     else if (outcome) receipt.skipped.push({ name, reason: outcome })

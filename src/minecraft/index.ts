@@ -1,3 +1,4 @@
+/// <reference types="node" preserve="true" />
 export { pinPlayers } from './pin-players.ts'
 export { playerTransport } from './player-transport.ts'
 export type { MinecraftServer } from './server.ts'

@@ -14,6 +14,7 @@ const OTHER_PEOPLES = new Set(
 /** Names each fault that the facts show, with its fix. */
 export function diagnose(facts: Facts): Finding[] {
   const findings = [
+    ...checkRelay(facts),
     ...facts.backends.flatMap((backend) => [...checkSetUp(backend), ...checkTraffic(backend, facts)]),
     ...checkServerIds(facts),
     ...checkVelocity(facts),
@@ -22,6 +23,32 @@ export function diagnose(facts: Facts): Finding[] {
   const ignored = ({ id }: Finding): boolean =>
     facts.ignore.some((entry) => (entry.endsWith('*') ? id.startsWith(entry.slice(0, -1)) : id === entry))
   return findings.filter((finding) => !ignored(finding))
+}
+
+function* checkRelay({ relay, velocity, backends }: Facts): Generator<Finding> {
+  if (relay === 'config-changed') {
+    yield {
+      id: 'config-changed',
+      cause: 'The config file has changed since the relay loaded it. The other findings are about the old one.',
+      fix: 'Send the relay SIGHUP, or type "reload" in its console. Its log says whether that worked.',
+    }
+  }
+  const targets = typeof velocity === 'object' ? Object.values(velocity) : []
+  if (relay === 'down' && targets.some((target) => arrives(target, backends))) {
+    yield {
+      id: 'relay-down',
+      cause: 'Velocity points at the relay, but the relay does not answer, so nobody can join those servers.',
+      fix: 'Run craftbus relay.',
+    }
+  }
+}
+
+/** Velocity may know this machine by a name or address that the relay cannot check. */
+function arrives(target: Address, backends: BackendFacts[]): boolean {
+  const direct = backends.some(({ backend }) => reaches(target, backend))
+  return backends.some(
+    ({ listen }) => reaches(target, listen) || (target.port === listen.port && !isLoopback(listen.host) && !direct),
+  )
 }
 
 function* checkSetUp({
@@ -81,7 +108,7 @@ function* checkTraffic({ name, down, live }: BackendFacts, { channels, services 
     yield {
       id: `no-carrier/${name}`,
       cause: `The backend ${name} has no carrier: ${why}. It can neither send nor receive.`,
-      fix: 'This is harmless if it loads on join. If players are on it, Velocity is not sending them through the relay.',
+      fix: "This is harmless if it loads on join. If players are on it, restart Velocity with the relay's addresses.",
     }
     return
   }
@@ -131,14 +158,8 @@ function* checkVelocity({ velocity, backends }: Facts): Generator<Finding> {
     yield { id: 'velocity-file', cause: velocity, fix: 'Correct that file, or the path in doctor.velocity.' }
     return
   }
-  // Velocity may know this machine by a name or address that the relay cannot check.
-  const arrives = (target: Address, { listen }: BackendFacts): boolean =>
-    reaches(target, listen) ||
-    (target.port === listen.port &&
-      !isLoopback(listen.host) &&
-      !backends.some(({ backend }) => reaches(target, backend)))
   for (const [name, target] of Object.entries(velocity ?? {})) {
-    if (backends.some((backend) => arrives(target, backend))) continue
+    if (arrives(target, backends)) continue
     const meant = backends.find((backend) => backend.name === name || reaches(target, backend.backend))
     if (!meant && backends.some(({ gateway }) => gateway)) continue
     const repair = meant

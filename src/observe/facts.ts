@@ -9,6 +9,8 @@ export interface Facts {
   /** Only from a running relay. */
   services: { name: string; linked: boolean; malformed: boolean }[]
   broker?: { down: boolean; malformed: boolean; conflicts: string[] } | undefined
+  /** What is wrong with the relay itself. */
+  relay?: 'down' | 'config-changed' | undefined
   ignore: string[]
 }
 

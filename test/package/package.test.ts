@@ -53,16 +53,7 @@ test('the types check from ESM and CommonJS, with no optional peer installed', (
   const imports = Object.entries(EXPORTS).map(([name, names]) => `export { ${names} } from '${name}'\n`)
   const misuse = "import { Message } from 'craftbus'\n// @ts-expect-error\nnew Message(1)\n"
   for (const file of ['user.mts', 'user.cts']) writeFileSync(join(cwd, file), imports.join('') + misuse)
-  const options = [
-    '--strict',
-    '--noEmit',
-    '--module',
-    'nodenext',
-    '--types',
-    'node',
-    '--typeRoots',
-    resolve('node_modules/@types'),
-  ]
+  const options = ['--strict', '--noEmit', '--module', 'nodenext', '--typeRoots', resolve('node_modules/@types')]
   expect(run(resolve('node_modules/.bin/tsc'), ...options, 'user.mts', 'user.cts')).toBe('')
 })
 
