@@ -38,7 +38,10 @@ const CACHES = {
     return {
       get: (key) => cache.get(key),
       update: (key, save) => cache.update(key, save),
-      close: () => bus.unregister(cache.close()),
+      close() {
+        cache.close()
+        return bus.unregister()
+      },
     }
   },
   'bentocache, memory': (redis, versions) => bento(redis, versions, false),
