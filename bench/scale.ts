@@ -2,14 +2,18 @@ import { randomUUID } from 'node:crypto'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { Message } from 'craftbus'
 import { bytes, frame, plugin } from '../test/support/wire.ts'
-import { CHANNEL, cpuSeconds, interleaved, quantile, residentBytes, table, target } from './measure.ts'
+import { CHANNEL, cpuSeconds, interleaved, mapValues, quantile, residentBytes, table, target } from './measure.ts'
 import { logIn, PAYLOAD_TO_CLIENT, PROXIES, startBackend, THRESHOLD } from './proxies.ts'
 
 const PER_BACKEND = 10
 const PACKETS_PER_SECOND = 20
 const BUS_MESSAGES_PER_SECOND = 20
-const WARM_UP_MS = 4000
-const MEASURE_MS = 6000
+/** Long enough for V8 to give back what starting up took, which would otherwise hide the players' memory. */
+const SETTLE_MS = 30_000
+const WARM_UP_MS = 10_000
+/** A shared machine's speed drifts within seconds, and a p99 with it. So the turns are short and many. */
+const MEASURE_MS = 2000
+const ROUNDS = 31
 const STAMPED = 0x2b
 
 /** Reads frames under 128 bytes, which is all that this load has. */
@@ -35,10 +39,11 @@ async function paced(perSecond, ms, act) {
   return done
 }
 
-async function run(name, players) {
+/** Starts a proxy and logs its players in. `measure` puts one turn of load on it. */
+async function network(name, players) {
   const backends = await Promise.all(Array.from({ length: players / PER_BACKEND }, startBackend))
   const proxy = await PROXIES[name](backends)
-  await sleep(500)
+  await sleep(SETTLE_MS)
   const idle = residentBytes(proxy.pid)
   const pairs = []
   for (let i = 0; i < players; i++)
@@ -69,31 +74,44 @@ async function run(name, players) {
     await sleep(100)
   }
   await load(WARM_UP_MS)
-  delays = []
-  busDeliveries = 0
-  const cpu = cpuSeconds(proxy.pid)
-  await load(MEASURE_MS)
-  const result = {
-    'rate held %': (100 * delays.length) / ((offered * MEASURE_MS) / 1000),
-    'p50 ms': quantile(delays, 0.5),
-    'p99 ms': quantile(delays, 0.99),
-    'CPU µs per packet': ((cpuSeconds(proxy.pid) - cpu) * 1e6) / delays.length,
-    'KB per player': (residentBytes(proxy.pid) - idle) / players / 1000,
-    'bus deliveries': busDeliveries,
+  // V8 shrinks between turns, so the highest reading counts.
+  let peak = residentBytes(proxy.pid)
+  return {
+    async measure() {
+      delays = []
+      busDeliveries = 0
+      const cpu = cpuSeconds(proxy.pid)
+      await load(MEASURE_MS)
+      peak = Math.max(peak, residentBytes(proxy.pid))
+      return {
+        'rate held %': (100 * delays.length) / ((offered * MEASURE_MS) / 1000),
+        'p50 ms': quantile(delays, 0.5),
+        'p99 ms': quantile(delays, 0.99),
+        'CPU µs per packet': ((cpuSeconds(proxy.pid) - cpu) * 1e6) / delays.length,
+        'KB per player': (peak - idle) / players / 1000,
+        'bus deliveries': busDeliveries,
+      }
+    },
+    async close() {
+      await proxy.kill()
+      for (const { close } of pairs) close()
+      for (const { server } of backends) server.close()
+    },
   }
-  await proxy.kill()
-  for (const { close } of pairs) close()
-  for (const { server } of backends) server.close()
-  return result
 }
 
 export async function scale() {
-  const results = await interleaved({
-    'pipe, 100': () => run('pipe', 100),
-    'craftbus, 100': () => run('craftbus', 100),
-    'pipe, 1000': () => run('pipe', 1000),
-    'craftbus, 1000': () => run('craftbus', 1000),
-  })
+  const networks = {
+    'pipe, 100': await network('pipe', 100),
+    'craftbus, 100': await network('craftbus', 100),
+    'pipe, 1000': await network('pipe', 1000),
+    'craftbus, 1000': await network('craftbus', 1000),
+  }
+  const results = await interleaved(
+    mapValues(networks, ({ measure }) => measure),
+    ROUNDS,
+  )
+  for (const { close } of Object.values(networks)) await close()
   table('Players sending 20 packets a second each way, ten to a backend, with bus traffic', results)
   const [small, large, pipe] = ['craftbus, 100', 'craftbus, 1000', 'pipe, 1000'].map((name) => results[name])
   target('offered rate held, %', large['rate held %'], { atLeast: 99.5 })
