@@ -166,7 +166,7 @@ export class InlineProxy implements ProxyServer {
   }
 
   async #bind(address: Address, name: string): Promise<Listener> {
-    const server = createServer(SOCKET_OPTIONS)
+    const server = createServer({ ...SOCKET_OPTIONS, pauseOnConnect: true })
     const listener: Listener = { server, address: await listen(server, address, `servers.${name}.listen`) }
     server.on('connection', (socket) => this.#accept(socket, listener))
     server.on('error', (error) => this.#shared.log.warn('accept', `Failed to accept a connection for ${name}`, error))

@@ -37,7 +37,7 @@ export class ReadBuffer {
     return this.end - this.start
   }
 
-  /** For a socket that brings its own buffers. */
+  /** For a socket that reads into other memory. */
   append(chunk: Buffer): void {
     if (this.end + chunk.length > this.data.length) this.#resize(this.unread + chunk.length)
     this.end += chunk.copy(this.data, this.end)

@@ -4,6 +4,7 @@ import { ConnectionFilter } from '../protocol/connection-filter.ts'
 import { loginDisconnect, PluginFrames } from '../protocol/frames.ts'
 import type { Carrier } from '../relay/carrier-pool.ts'
 import type { Envelope } from '../relay/proxy-server.ts'
+import { adopt } from './adopt.ts'
 import type { Backend } from './backend.ts'
 import { Outlet, STALLED_BYTES } from './outlet.ts'
 import { ReadBuffer } from './read-buffer.ts'
@@ -36,8 +37,9 @@ export class Session implements Carrier {
   #resting = false
   readonly #ended = { client: false, server: false }
 
-  constructor(client: Socket, backend: Backend) {
+  constructor(accepted: Socket, backend: Backend) {
     const { shared } = backend
+    const client = adopt(accepted, (chunk) => this.#attempt(() => this.#onClientData(chunk)))
     this.#client = client
     this.#backend = backend
     this.#toClient = new Outlet(this.#fromServer, {
@@ -57,7 +59,6 @@ export class Session implements Carrier {
       this.#toClient,
     )
     this.#deadline = setTimeout(() => this.#timeOut(), shared.limits.loginSeconds * 1000)
-    client.on('data', (chunk: Buffer) => this.#attempt(() => this.#onClientData(chunk)))
     this.#watch(client, 'client')
   }
 
