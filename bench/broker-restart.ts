@@ -5,7 +5,7 @@ import { redisBusDriver, redisDriver } from 'bentocache/drivers/redis'
 import { MessageBus, SyncedCache } from 'craftbus'
 import { redisTransport } from 'craftbus/redis'
 import { freePort, startMariaDb, startProgram, startRedis } from '../test/support/servers.ts'
-import { CHANNEL, here, mapValues, median, ROUNDS, table, target } from './measure.ts'
+import { CHANNEL, here, mapValues, ROUNDS, table, target } from './measure.ts'
 import { KEYS, versionsTable } from './versions-table.ts'
 
 const SILENT = { debug() {}, info() {}, warn() {}, error() {} }
@@ -73,16 +73,17 @@ async function staleAfter(outage, create, versions) {
   const members = await Promise.all([redis, redis, { port }].map((to, i) => create(to, versions, `m${i}`)))
   await sleep(500)
   for (const { get } of members) for (const key of KEYS) await get(key)
-  const work = [sleep(1000).then(() => outage(redis, path))]
+  const healed = sleep(1000).then(() => outage(redis, path))
   for (const [i, key] of KEYS.entries()) {
-    work.push(members[i % members.length].update(key, () => versions.write(key, 1)).catch(() => {}))
+    // Not awaited: some of bentocache's deletes never settle after a restart.
+    members[i % members.length].update(key, () => versions.write(key, 1)).catch(() => {})
     await sleep(5)
   }
-  await Promise.all(work)
+  await healed
   await sleep(10_000)
   let stale = 0
   for (const { get } of members) for (const key of KEYS) if ((await get(key)) !== 1) stale++
-  await Promise.all(members.map(({ close }) => close()))
+  await Promise.race([Promise.all(members.map(({ close }) => close())), sleep(5000)])
   await Promise.all([redis.kill(), path.kill()])
   return stale
 }
@@ -106,8 +107,8 @@ export async function brokerRestart() {
   )
   console.error = error
   table(
-    'Stale entries of 3,000, ten seconds after Redis is back',
-    mapValues(counts, (kinds) => mapValues(kinds, median)),
+    'Stale entries of 3,000 in the worst round, ten seconds after the last write',
+    mapValues(counts, (kinds) => mapValues(kinds, (rounds) => Math.max(...rounds))),
   )
   target('stale entries in any round', Math.max(...Object.values(counts.SyncedCache).flat()), { atMost: 0 })
   await database.kill()
