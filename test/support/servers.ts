@@ -9,12 +9,24 @@ import { join } from 'node:path'
 /** Debian puts servers in sbin, which only root has on its path. */
 const env = { ...process.env, PATH: `${process.env.PATH}:/usr/sbin` }
 
+const PORTS_PER_WORKER = 400
+const FIRST_PORT = 10_000 + (Number(process.env.VITEST_POOL_ID ?? 0) % 32) * PORTS_PER_WORKER
+let nextPort = process.pid
+
+/**
+ * A port that stays free until it is used. It lies below the range that the kernel hands to `listen(0)` and to outgoing
+ * connections, and each test worker has its own block.
+ */
 export async function freePort() {
-  const server = createServer().listen(0, '127.0.0.1')
-  await once(server, 'listening')
-  const { port } = server.address()
-  await new Promise((resolve) => server.close(resolve))
-  return port
+  for (let tries = 0; tries < PORTS_PER_WORKER; tries++) {
+    const port = FIRST_PORT + (nextPort++ % PORTS_PER_WORKER)
+    const server = createServer().listen(port, '127.0.0.1')
+    if (await once(server, 'listening').catch(() => false)) {
+      await new Promise((resolve) => server.close(resolve))
+      return port
+    }
+  }
+  throw new Error(`All ${PORTS_PER_WORKER} ports from ${FIRST_PORT} are in use`)
 }
 
 /** Resolves once the program has printed `ready`. It can be killed and started again. */
