@@ -1,12 +1,11 @@
 // `npm run bench` runs them all; `npm run bench -- latency fanout` runs some. docs/performance.md has the method.
 import { cpus } from 'node:os'
-import { brokerRestart } from './broker-restart.ts'
 import { freshness, simulation } from './caches.ts'
 import { fanout } from './fanout.ts'
 import { latency, throughput } from './passthrough.ts'
 import { scale } from './scale.ts'
 
-const BENCHMARKS = { throughput, latency, scale, fanout, simulation, freshness, 'broker-restart': brokerRestart }
+const BENCHMARKS = { throughput, latency, scale, fanout, simulation, freshness }
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS)
 const unknown = chosen.find((name) => !(name in BENCHMARKS))
 if (unknown) throw new Error(`No benchmark is called ${unknown}. There are: ${Object.keys(BENCHMARKS).join(', ')}`)

@@ -1,4 +1,5 @@
 import { CraftbusError } from './errors.ts'
+import { guard, type Logger } from './logger.ts'
 
 export interface Deferred<T> {
   promise: Promise<T>
@@ -30,4 +31,19 @@ export async function within<T>(ms: number, what: string, work: T | PromiseLike<
 /** Doubles from 200 ms to `maxMs`, less up to half at random, so that many members do not retry in step. */
 export function backoff(failures: number, maxMs: number): number {
   return Math.min(maxMs, 200 * 2 ** failures) * (0.5 + Math.random() / 2)
+}
+
+/** Returns a function that says whether `counter` has grown since the last time that it was asked. */
+export function growth(counter: () => number): () => boolean {
+  let last = 0
+  return () => {
+    const before = last
+    last = counter()
+    return last > before
+  }
+}
+
+/** A repeating timer that holds no process open. A fault in `work` is logged, and the timer goes on. */
+export function every(ms: number, logger: Logger, what: string, work: () => unknown): NodeJS.Timeout {
+  return setInterval(() => guard(logger, what, work, undefined), ms).unref()
 }

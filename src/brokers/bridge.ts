@@ -1,10 +1,10 @@
 import type { Logger } from '../base/logger.ts'
 import { within } from '../base/timing.ts'
+import type { Subscription, Transport } from '../bus/transport.ts'
 import { MAX_MESSAGE_BYTES, Message } from '../message/message.ts'
 import { GAP } from '../message/reserved.ts'
 import type { Endpoint, Envelope, Outcome } from '../relay/proxy-server.ts'
 import type { Switchboard } from '../relay/switchboard.ts'
-import type { BrokerSubscription, BrokerTransport } from './broker.ts'
 import { Presence } from './presence.ts'
 
 /** An empty origin is no member's own, so none of them ignores it. */
@@ -17,13 +17,13 @@ export class Bridge implements Endpoint {
   readonly kind = 'broker'
   readonly name = 'broker'
   readonly presence: Presence
-  readonly #transport: BrokerTransport
+  readonly #transport: Transport
   readonly #board: Switchboard
   readonly #logger: Logger
-  readonly #subscriptions = new Map<string, BrokerSubscription>()
+  readonly #subscriptions = new Map<string, Subscription>()
   #starting = false
 
-  constructor(transport: BrokerTransport, board: Switchboard, servers: () => string[], logger: Logger) {
+  constructor(transport: Transport, board: Switchboard, servers: () => string[], logger: Logger) {
     this.#transport = transport
     this.#board = board
     this.#logger = logger
@@ -65,11 +65,11 @@ export class Bridge implements Endpoint {
     await Promise.all([this.presence, ...this.#subscriptions.values()].map((each) => each.close()))
   }
 
-  #open(channel: string): BrokerSubscription {
+  #open(channel: string): Subscription {
     return this.#transport.open({
       channel,
       serverId: '',
-      patient: true,
+      outlastsRefusals: true,
       logger: this.#logger,
       receive: (data, sender = this.name) => {
         const envelope = { channel, data, from: this, sender }

@@ -3,11 +3,13 @@ import { connect } from 'node:net'
 import type * as Nats from '@nats-io/transport-node'
 import { parseAddress } from '../base/address.ts'
 import { CraftbusError, reasonOf } from '../base/errors.ts'
-import { within } from '../base/timing.ts'
+import { requirePeer } from '../base/peer-package.ts'
+import { growth, within } from '../base/timing.ts'
 import { refusingBadCertificate } from '../base/tls.ts'
 import { parseUrl, withoutSecrets } from '../base/url.ts'
-import { type Line, type LineEvents, MAX_UNSENT_BYTES } from '../bus/redialling.ts'
-import { type BrokerOptions, BrokerTransport, requirePeer } from './broker.ts'
+import { MAX_UNSENT_BYTES } from '../bus/connection.ts'
+import type { Transport } from '../bus/transport.ts'
+import { type BrokerClient, type BrokerEvents, type BrokerOptions, brokerTransport } from './broker.ts'
 
 export interface NatsOptions extends BrokerOptions {
   /** The contents of a `.creds` file. */
@@ -19,7 +21,7 @@ const CONFIRM_BYTES = 1024 * 1024
 const CONNECT_MS = 5000
 const NATS_PORT = 4222
 
-export function natsBroker(urls: string, options: NatsOptions): BrokerTransport {
+export function natsBroker(urls: string, options: NatsOptions): Transport {
   const targets = String(urls)
     .split(/,\s*(?=\w+:\/\/)/)
     .map((url) => parseUrl("NATS's address", url, ['nats', 'tls']))
@@ -49,7 +51,7 @@ export function natsBroker(urls: string, options: NatsOptions): BrokerTransport 
       throw error
     })
   }
-  return new BrokerTransport(peer, options, (events) => natsLine(dial(), events))
+  return brokerTransport(peer, options, (events) => natsClient(dial(), events))
 }
 
 async function greeting({ host }: URL): Promise<void> {
@@ -63,16 +65,18 @@ function classify(error: unknown): unknown {
   return refused ? new CraftbusError('REFUSED', `NATS refused: ${reason}`) : refusingBadCertificate(error)
 }
 
-function natsLine(connecting: Promise<Nats.NatsConnection>, events: LineEvents): Line {
+function natsClient(connecting: Promise<Nats.NatsConnection>, events: BrokerEvents): BrokerClient {
   const subscriptions = new Map<string, Nats.Subscription>()
   const lost = (error: unknown): void => events.lost(classify(error))
   let connection: Nats.NatsConnection
   const bytes = { sent: 0, asked: 0, confirmed: 0 }
+  let pongs = 0
   const ping = async (): Promise<void> => {
     const { sent } = bytes
     bytes.asked = sent
     await connection.flush()
     bytes.confirmed = sent
+    pongs++
   }
   const watch = async (): Promise<void> => {
     // The server reports a forbidden publish only here.
@@ -89,13 +93,13 @@ function natsLine(connecting: Promise<Nats.NatsConnection>, events: LineEvents):
       },
       (error) => Promise.reject(classify(error)),
     ),
-    subscribe: async ({ channel }) => {
+    subscribe: async (subject) => {
       const callback = (error: Error | null, message: Nats.Msg): void => {
-        if (!error) events.message(channel, message.data)
+        if (!error) events.message(subject, message.data)
       }
-      const known = subscriptions.get(channel)
-      const subscription = known && !known.isClosed() ? known : connection.subscribe(channel, { callback })
-      subscriptions.set(channel, subscription)
+      const known = subscriptions.get(subject)
+      const subscription = known && !known.isClosed() ? known : connection.subscribe(subject, { callback })
+      subscriptions.set(subject, subscription)
       await ping()
       if (subscription.isClosed()) throw classify(await subscription.closed)
     },
@@ -103,7 +107,7 @@ function natsLine(connecting: Promise<Nats.NatsConnection>, events: LineEvents):
       subscriptions.get(subject)?.unsubscribe()
       subscriptions.delete(subject)
     },
-    send: (subject, data) => {
+    publish: (subject, data) => {
       if (connection.isClosed() || bytes.sent - bytes.confirmed > MAX_UNSENT_BYTES) return false
       connection.publish(subject, data)
       bytes.sent += data.length
@@ -111,6 +115,7 @@ function natsLine(connecting: Promise<Nats.NatsConnection>, events: LineEvents):
       return true
     },
     ping,
+    heard: growth(() => pongs + connection.stats().inBytes),
     destroy: () => void connecting.then((opened) => opened.close()).catch(() => {}),
   }
 }

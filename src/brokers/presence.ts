@@ -1,7 +1,7 @@
 import { asBuffer } from '../base/bytes.ts'
 import { type Logger, log } from '../base/logger.ts'
 import { clip } from '../base/text.ts'
-import type { BrokerSubscription, BrokerTransport } from './broker.ts'
+import type { Subscription, Transport } from '../bus/transport.ts'
 
 /** No channel can be called this, as it has no namespace. */
 const SUBJECT = 'relays'
@@ -10,20 +10,20 @@ const FORGET_MS = 3 * ANNOUNCE_MS
 
 /** Relays tell each other their servers' names, to catch two that claim one. */
 export class Presence {
-  readonly subscription: BrokerSubscription
+  readonly subscription: Subscription
   readonly #servers: () => string[]
   readonly #logger: Logger
   readonly #timer: NodeJS.Timeout
   /** Our names that another relay has claimed, and when it last did. */
   readonly #claimed = new Map<string, number>()
 
-  constructor(transport: BrokerTransport, servers: () => string[], logger: Logger) {
+  constructor(transport: Transport, servers: () => string[], logger: Logger) {
     this.#servers = servers
     this.#logger = logger
     this.subscription = transport.open({
       channel: SUBJECT,
       serverId: '',
-      patient: true,
+      outlastsRefusals: true,
       logger,
       receive: (data) => this.#hear(data),
       connected: () => this.#announce(),

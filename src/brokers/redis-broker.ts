@@ -1,12 +1,15 @@
 import type { Redis } from 'ioredis'
 import { asBuffer } from '../base/bytes.ts'
 import { CraftbusError, reasonOf } from '../base/errors.ts'
+import { requirePeer } from '../base/peer-package.ts'
+import { growth } from '../base/timing.ts'
 import { refusingBadCertificate } from '../base/tls.ts'
 import { parseUrl, withoutSecrets } from '../base/url.ts'
-import { type Line, type LineEvents, MAX_UNSENT_BYTES } from '../bus/redialling.ts'
-import { type BrokerOptions, BrokerTransport, requirePeer } from './broker.ts'
+import { MAX_UNSENT_BYTES } from '../bus/connection.ts'
+import type { Transport } from '../bus/transport.ts'
+import { type BrokerClient, type BrokerEvents, type BrokerOptions, brokerTransport } from './broker.ts'
 
-export function redisBroker(url: string, options: BrokerOptions): BrokerTransport {
+export function redisBroker(url: string, options: BrokerOptions): Transport {
   const target = parseUrl("Redis's address", url, ['redis', 'rediss'])
   const ioredis = requirePeer<{ Redis: typeof Redis }>('ioredis', 'Redis')
   const client = (): Redis =>
@@ -18,8 +21,8 @@ export function redisBroker(url: string, options: BrokerOptions): BrokerTranspor
       retryStrategy: null,
       disconnectTimeout: 0,
     })
-  return new BrokerTransport(`Redis at ${withoutSecrets(target)}`, options, (events) =>
-    redisLine(client(), client(), events),
+  return brokerTransport(`Redis at ${withoutSecrets(target)}`, options, (events) =>
+    redisClient(client(), client(), events),
   )
 }
 
@@ -33,7 +36,7 @@ function classify(error: unknown): unknown {
 }
 
 /** Two connections, because one that subscribes may not publish. */
-function redisLine(publisher: Redis, subscriber: Redis, events: LineEvents): Line {
+function redisClient(publisher: Redis, subscriber: Redis, events: BrokerEvents): BrokerClient {
   const both = [publisher, subscriber]
   const lost = (error: unknown): void => events.lost(classify(error))
   const rethrow = (error: unknown): never => {
@@ -42,12 +45,13 @@ function redisLine(publisher: Redis, subscriber: Redis, events: LineEvents): Lin
   const ping = (): Promise<unknown> => Promise.all(both.map((client) => client.ping())).catch(rethrow)
   for (const client of both) client.on('error', lost).on('end', () => lost(new Error('the connection closed')))
   subscriber.on('messageBuffer', (subject: Buffer, data: Buffer) => events.message(subject.toString(), data))
+  const watchers = both.map((client) => growth(() => client.stream.bytesRead))
   let corked = false
   return {
     opened: Promise.all(both.map((client) => client.connect())).then(() => {}, rethrow),
-    subscribe: ({ channel }) => subscriber.subscribe(channel).then(() => {}, rethrow),
+    subscribe: (subject) => subscriber.subscribe(subject).then(() => {}, rethrow),
     unsubscribe: (subject) => void subscriber.unsubscribe(subject).catch(lost),
-    send: (subject, data) => {
+    publish: (subject, data) => {
       const { stream } = publisher
       if (publisher.status !== 'ready' || stream.writableLength > MAX_UNSENT_BYTES) return false
       if (!corked) {
@@ -62,6 +66,7 @@ function redisLine(publisher: Redis, subscriber: Redis, events: LineEvents): Lin
       return true
     },
     ping,
+    heard: () => watchers.map((heard) => heard()).every(Boolean),
     destroy: () => {
       for (const client of both) client.disconnect()
     },

@@ -11,9 +11,18 @@ export interface Member {
   readonly channel: string
   readonly serverId: string
   readonly logger: Logger
-  receive(data: Uint8Array): void
+  /** A relay's own: it serves its members through a refusal, which is logged and retried like an outage. */
+  readonly outlastsRefusals?: boolean
+  /** `sender` is who a broker says put it there. */
+  receive(data: Uint8Array, sender?: string): void
   /** The subscription's `connected` has turned true. */
   connected(): void
+  /** It has turned false, on a transport that dials. */
+  disconnected?(): void
+  /** The types of request that it has handlers for. */
+  requestTypes?(): string[]
+  /** Only a tracked member has this. A relay's word on who is alive takes the place of their heartbeats. */
+  roster?: ((update: RosterUpdate) => void) | undefined
 }
 
 export interface Subscription {
@@ -21,12 +30,37 @@ export interface Subscription {
   readonly confirmed: Promise<void>
   /** Whether bytes can move now. */
   readonly connected: boolean
-  /** Whether a connection took the bytes. Nothing is kept for later. */
-  send(data: Uint8Array): boolean
+  /** Whether the other side expects several members under this one's id. */
+  readonly sharesId?: boolean
+  /** Whether a connection took the bytes. Nothing is kept for later. A relay names the `sender` that it speaks for. */
+  send(data: Uint8Array, sender?: string): boolean
   /** Why the other side would turn this message away, if it would. */
   refusal?(message: Message): string | undefined
-  /** Resolves once what was sent has left. Never rejects. */
-  close(): Promise<void>
+  /** The member's `requestTypes` have changed. */
+  requestTypesChanged?(): void
+  /** Asks for no more requests. Resolves once the last has arrived; undefined if nobody can be asked. */
+  stopRequests?(): Promise<unknown> | undefined
+  /** Resolves once what was sent has left, or after `flushMs`. Never rejects. */
+  close(flushMs?: number): Promise<void>
+}
+
+/** One tracked member, from one `register()` to its end, as a relay knows it. */
+export interface RosterEntry {
+  id: string
+  /** The trailer's 16 hex digits. */
+  run: string
+  /** The highest number that it is known to have given out. */
+  last: number
+  /** `away`: its link closed, or it fell silent, with no goodbye. */
+  state: 'live' | 'away'
+  /** Whether other runs under its id are expected. */
+  shared: boolean
+}
+
+export interface RosterUpdate {
+  /** These were there before the subscription, so what they sent until now was never due to this member. */
+  initial: boolean
+  runs: RosterEntry[]
 }
 
 export type GapReason = 'reconnected' | 'announced' | 'missed' | 'mid-sequence' | 'silent' | 'restarted'

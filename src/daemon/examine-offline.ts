@@ -1,5 +1,5 @@
 import { within } from '../base/timing.ts'
-import type { BrokerTransport } from '../brokers/broker.ts'
+import type { Transport } from '../bus/transport.ts'
 import type { Facts } from '../observe/facts.ts'
 import { probe } from '../proxy/probe.ts'
 import type { Config } from './config.ts'
@@ -19,7 +19,7 @@ export async function examineOffline(config: Config): Promise<Facts> {
   return { ...facts, broker: down === undefined ? undefined : { down, malformed: false, conflicts: [] } }
 }
 
-async function isDown(transport: BrokerTransport, channel: string): Promise<boolean> {
+async function isDown(transport: Transport, channel: string): Promise<boolean> {
   const subscription = transport.open({ channel, serverId: '', logger: SILENT, receive() {}, connected() {} })
   return within(BROKER_MS, 'Subscribing', subscription.confirmed)
     .then(

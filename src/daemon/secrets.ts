@@ -1,8 +1,8 @@
 import { createSecureContext } from 'node:tls'
 import { parseUrl } from '../base/url.ts'
-import type { BrokerTransport } from '../brokers/broker.ts'
 import { natsBroker } from '../brokers/nats-broker.ts'
 import { redisBroker } from '../brokers/redis-broker.ts'
+import type { Transport } from '../bus/transport.ts'
 import type { ServiceConfig } from '../link/services.ts'
 import { requireToken } from '../link/token.ts'
 import type { Config } from './config.ts'
@@ -13,7 +13,7 @@ export interface Secrets {
   services: ServiceConfig[]
   tls: { cert: string; key: string } | undefined
   /** `identity` changes when anything about the connection does. */
-  broker: { identity: string; transport: BrokerTransport } | undefined
+  broker: { identity: string; transport: Transport } | undefined
 }
 
 const token = (value: string): string => requireToken(value, 'INVALID_CONFIG')

@@ -1,10 +1,11 @@
 import { WebSocket } from 'ws'
 import { CraftbusError } from '../base/errors.ts'
 import { clip, printable } from '../base/text.ts'
-import { type Deferred, deferred } from '../base/timing.ts'
+import { type Deferred, deferred, growth } from '../base/timing.ts'
 import { refusingBadCertificate, type TlsOptions } from '../base/tls.ts'
 import { parseUrl, withoutSecrets } from '../base/url.ts'
-import { type Line, type LineEvents, MAX_UNSENT_BYTES, RediallingTransport } from '../bus/redialling.ts'
+import { type Connection, MAX_UNSENT_BYTES } from '../bus/connection.ts'
+import { Redialler } from '../bus/redialler.ts'
 import type { Member, Transport } from '../bus/transport.ts'
 import type { Message } from '../message/message.ts'
 import { requireToken } from './token.ts'
@@ -35,13 +36,17 @@ export function relayLink(url: string, options: RelayLinkOptions): Transport {
       'The link URL takes no credentials or query. Pass the token as { token }',
     )
   }
-  return new RediallingTransport(
-    `the relay at ${withoutSecrets(target)}`,
-    (events) => new LinkLine(target, options, events),
-  )
+  return new Redialler([
+    { name: `the relay at ${withoutSecrets(target)}`, dial: (lost) => new LinkLine(target, options, { lost }) },
+  ])
 }
 
-class LinkLine implements Line {
+type LineEvents = { lost(error: unknown): void }
+
+class LinkLine implements Connection {
+  readonly #members = new Set<Member>()
+  #frames = 0
+  readonly heard = growth(() => this.#frames)
   readonly #opened = deferred()
   readonly #pings: Deferred<void>[] = []
   readonly #batcher = new Batcher((frame) => this.#socket?.send(frame))
@@ -67,19 +72,24 @@ class LinkLine implements Line {
     return this.#opened.promise
   }
 
-  async subscribe({ channel, serverId }: Member): Promise<void> {
+  async subscribe(member: Member): Promise<void> {
+    const { channel, serverId } = member
     const grant = this.#grant as Grant
     const refusal = originRefusal(grant, serverId) ?? channelRefusal(grant, channel)
     if (refusal) throw new CraftbusError('REFUSED', refusal)
+    this.#members.add(member)
     this.#control({ op: 'subscribe', channel })
     await this.ping()
   }
 
-  unsubscribe(channel: string): void {
+  unsubscribe(member: Member): void {
+    const { channel } = member
+    this.#members.delete(member)
+    if ([...this.#members].some((other) => other.channel === channel)) return
     this.#control({ op: 'unsubscribe', channel })
   }
 
-  send(channel: string, data: Uint8Array): boolean {
+  send({ channel }: Member, data: Uint8Array): boolean {
     if (this.#socket?.readyState !== WebSocket.OPEN || this.#socket.bufferedAmount > MAX_UNSENT_BYTES) return false
     this.#batcher.add(channel, data)
     return true
@@ -120,11 +130,15 @@ class LinkLine implements Line {
       for (const pong of this.#pings.splice(0)) pong.reject(error)
       events.lost(error)
     })
-    socket.on('pong', () => this.#pings.shift()?.resolve())
+    socket.on('pong', () => {
+      this.#frames++
+      this.#pings.shift()?.resolve()
+    })
     socket.on('message', (frame: Buffer, binary) => {
       if (!binary) return this.#onControl(frame, events)
       const batch = new BatchReader(frame)
-      for (let data = batch.next(); data; data = batch.next()) events.message(batch.channel, data)
+      for (let data = batch.next(); data; data = batch.next())
+        for (const member of this.#members) if (member.channel === batch.channel) member.receive(data)
     })
   }
 

@@ -8,6 +8,13 @@ export const DIRECT = 'craftbus:direct'
 export const REQUEST = 'craftbus:request'
 export const REPLY = 'craftbus:reply'
 
+const HEARTBEAT_BYTES = Buffer.from(`\0${String.fromCharCode(HEARTBEAT.length)}${HEARTBEAT}`)
+
+/** Of an encoded message, without decoding it. */
+export function isHeartbeat(data: Uint8Array): boolean {
+  return data[1] === HEARTBEAT.length && HEARTBEAT_BYTES.every((byte, at) => data[at] === byte)
+}
+
 export function isReserved(type: string): boolean {
   return type.startsWith('craftbus:')
 }

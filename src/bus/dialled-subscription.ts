@@ -1,0 +1,115 @@
+import { reasonOf } from '../base/errors.ts'
+import { log, QuietLog } from '../base/logger.ts'
+import { count } from '../base/text.ts'
+import { deferred, within } from '../base/timing.ts'
+import type { Message } from '../message/message.ts'
+import { isHeartbeat } from '../message/reserved.ts'
+import { type Connection, MAX_UNSENT_BYTES, type Peer } from './connection.ts'
+import type { Member, Subscription } from './transport.ts'
+
+const FLUSH_MS = 5000
+
+/** One member's subscription, over each connection that a `Redialler` makes. It logs what it fails to pass on. */
+export class DialledSubscription implements Subscription {
+  readonly member: Member
+  readonly #confirmed = deferred()
+  readonly #log: QuietLog
+  readonly #remove: (flush: () => Promise<void>) => Promise<void>
+  /** Of the messages `sent` on this connection, a pong has followed the first `confirmed`. */
+  #attached: { peer: Peer; connection: Connection; sent: number; confirmed: number } | undefined
+  #onRefusal: 'reject' | 'retry'
+
+  constructor(member: Member, remove: (flush: () => Promise<void>) => Promise<void>) {
+    this.member = member
+    this.#log = new QuietLog(member.logger)
+    this.#remove = remove
+    this.#onRefusal = member.outlastsRefusals ? 'retry' : 'reject'
+  }
+
+  get confirmed(): Promise<void> {
+    return this.#confirmed.promise
+  }
+
+  get connected(): boolean {
+    return this.#attached !== undefined
+  }
+
+  get sharesId(): boolean {
+    return this.#attached?.connection.sharesId ?? false
+  }
+
+  send(data: Uint8Array, sender?: string): boolean {
+    const attached = this.#attached
+    if (!attached) return false
+    let problem: string
+    try {
+      if (attached.connection.send(this.member, data, sender)) {
+        if (!isHeartbeat(data)) attached.sent++
+        return true
+      }
+      problem = `${MAX_UNSENT_BYTES / 2 ** 20} MiB are already waiting for it`
+    } catch (error) {
+      problem = reasonOf(error)
+    }
+    this.#log.warn('send', `Dropped a message on ${this.member.channel} to ${attached.peer.name}: ${problem}`)
+    return false
+  }
+
+  refusal(message: Message): string | undefined {
+    return this.#attached?.connection.refusal?.(message)
+  }
+
+  requestTypesChanged(): void {
+    this.#attached?.connection.requestTypesChanged?.(this.member)
+  }
+
+  stopRequests(): Promise<unknown> | undefined {
+    return this.#attached?.connection.stopRequests?.(this.member)
+  }
+
+  close(flushMs = FLUSH_MS): Promise<void> {
+    const attached = this.#attached
+    this.#attached = undefined
+    this.#log.close()
+    return this.#remove(async () => {
+      if (!attached) return
+      await within(flushMs, 'Sending the last messages', attached.connection.ping()).catch((error) => {
+        log(this.member.logger, 'warn', `The last messages to ${attached.peer.name} may be lost: ${reasonOf(error)}`)
+      })
+    })
+  }
+
+  attach(peer: Peer, connection: Connection): void {
+    this.#attached = { peer, connection, sent: 0, confirmed: 0 }
+    this.#onRefusal = 'retry'
+    this.requestTypesChanged()
+    this.#confirmed.resolve()
+    this.member.connected()
+  }
+
+  detach(): void {
+    const attached = this.#attached
+    if (!attached) return
+    this.#attached = undefined
+    const { peer, sent, confirmed } = attached
+    if (sent > confirmed) {
+      const line = `The last ${count(sent - confirmed, 'message')} on ${this.member.channel} may not have reached ${peer.name}`
+      log(this.member.logger, 'warn', line)
+    }
+    this.member.disconnected?.()
+  }
+
+  /** True if the refusal ends this subscription, which it does until the first confirmation. */
+  refuse(error: unknown): boolean {
+    if (this.#onRefusal === 'reject') this.#confirmed.reject(error)
+    return this.#onRefusal === 'reject'
+  }
+
+  /** `pong` answers a ping that followed all that has been sent so far. */
+  async confirmSent(pong: Promise<unknown>): Promise<void> {
+    const attached = this.#attached
+    const sent = attached?.sent ?? 0
+    await pong
+    if (attached) attached.confirmed = sent
+  }
+}
