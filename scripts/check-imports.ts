@@ -22,7 +22,7 @@ const MAY_IMPORT: Record<string, string[]> = {
   'index.ts': ['cache', 'link'],
 }
 const WITHOUT_SOCKETS = ['message', 'protocol', 'bus', 'cache', 'relay', 'testing']
-const SOCKETS = /^(node:)?(net|tls|https?|http2|dgram)$|^(ws|ioredis|hono|@nats-io|@hono)\b|base\/listen\.ts$/
+const SOCKETS = /^(node:)?(net|tls|https?|http2|dgram)$|^(ws|ioredis|hono|@nats-io|@hono)\b|base\/ports\.ts$/
 
 const reach = (folder: string): string[] => [folder, ...(MAY_IMPORT[folder] ?? []).flatMap(reach)]
 const root = resolve(process.argv[2] ?? 'src')

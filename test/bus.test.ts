@@ -230,16 +230,12 @@ describe('requests', () => {
     await expect(a.bus.request('b', 'object')).rejects.toThrow(/must be a string/)
   })
 
-  test('all that StoneLib sees of them is a reserved type', async () => {
+  test('all that StoneLib sees of them is a reserved type, and no reply', async () => {
     const { network, a, b, seen } = await pair()
     b.bus.respond('t', () => 'yes')
     a.bus.send('b', 't', 'direct')
     await a.bus.request('b', 't')
     await network.settle()
-    expect(seen.map((data) => Message.decode(data).type).sort()).toEqual([
-      'craftbus:direct',
-      'craftbus:reply',
-      'craftbus:request',
-    ])
+    expect(seen.map((data) => Message.decode(data).type).sort()).toEqual(['craftbus:direct', 'craftbus:request'])
   })
 })

@@ -138,7 +138,7 @@ describe('on real sockets', () => {
     const count = (outcome) => network.outcomes.filter((each) => each === `b ${outcome}`).length
     await until(() => written.length + count('overflow') + count('player-left') === 12_000)
     expect(count('overflow')).toBeGreaterThan(0)
-    expect(network.logger.lines).toEqual([expect.stringContaining('overflow')])
+    expect(network.logger.lines).toEqual([expect.stringContaining('overflow'), expect.stringContaining('left before')])
   })
 
   test('data over 32,767 bytes is dropped and logged', async () => {

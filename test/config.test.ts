@@ -102,7 +102,7 @@ test('tokens come from files and the environment, without a BOM or line end', ()
   vi.stubEnv('BOT_TOKEN', 'from-env')
   const text = 'channels = ["A:B"]\n[link]\n[services.a]\ntoken-file = "a.token"\n[services.b]\ntoken-env = "BOT_TOKEN"'
   const { services } = readSecrets(new Config(saved(text, { 'a.token': '\ufefffrom-file\r\n' })))
-  expect(services).toMatchObject([{ token: 'from-file', channels: ['a:b'] }, { token: 'from-env' }])
+  expect(services).toMatchObject([{ tokens: ['from-file'], channels: ['a:b'] }, { tokens: ['from-env'] }])
 })
 
 const VELOCITY = `bind = "0.0.0.0:25577"

@@ -57,7 +57,7 @@ test('a renamed server gets each message once, and a removed one serves its play
   await rawJoin(listen, one)
   remaining.server.send(plugin(0x19, CHANNEL, 'x'))
   expect(await first.server.next()).toEqual(plugin(0x14, CHANNEL, 'x'))
-  const names = () => relay.daemon.proxy.board.endpoints.map(({ name }) => name)
+  const names = () => [...relay.daemon.router.receivers].map(({ name }) => name)
   expect(names()).toEqual(['renamed', 'gone'])
   remaining.client.socket.end()
   await until(() => names().length === 1)
@@ -120,5 +120,5 @@ test('a server with players cannot become a gateway by a reload', async () => {
   await expect(relay.reload({ servers: { hub: { backend: backend.port, gateway: true } } })).rejects.toThrow(
     /while the server is empty/,
   )
-  expect(relay.daemon.proxy.board.endpoints).toHaveLength(1)
+  expect([...relay.daemon.router.receivers]).toHaveLength(1)
 })

@@ -46,7 +46,7 @@ test.each([
     await other.server.next()
   }
   expect(pair[from].socket.writableLength).toBeGreaterThan(0)
-  const { shared } = network.proxy.backends[0]
+  const { shared } = network.attached()[0]
   expect(shared.readAhead).toBeLessThan(4 * MIB)
   pair[to].socket.resume()
   expect(sha(await pair[to].bytes(stream.length))).toBe(sha(stream))
@@ -57,7 +57,7 @@ test.each([
 test('a player who leaves with a backlog frees it', async () => {
   const network = await rawNetwork()
   const { client, server } = await network.join('a', { threshold: -1 })
-  const { shared, sessions } = network.proxy.backends[0]
+  const { shared, sessions } = network.attached()[0]
   client.socket.pause()
   server.socket.write(bulk(30 * MIB))
   await until(() => shared.readAhead > 8 * MIB)
@@ -125,7 +125,7 @@ test('past the connection limit a player is told so, until a place is free', asy
   const first = await network.join('a')
   expect((await dial(network.port('b')).rest()).join()).toMatch(/too many connections/)
   first.client.socket.end()
-  await until(() => network.proxy.backends[0].sessions.size === 0)
+  await until(() => network.attached()[0].sessions.size === 0)
   await network.join('b')
 })
 

@@ -101,7 +101,10 @@ test('a relay lower-cases its channel, refuses a bad one or a twin, and survives
   const deliver = () => {
     throw new Error('broken')
   }
-  proxy.board.endpoints = [{ name: 'broken', kind: 'backend', deliver }, ...proxy.board.endpoints]
+  const { receivers } = proxy.router
+  const working = [...receivers]
+  receivers.clear()
+  for (const each of [{ name: 'broken', kind: 'backend', deliver }, ...working]) receivers.add(each)
   const player = await joinPlayer(port('hub'))
   await joinPlayer(port('survival'))
   hub.bus.publish('t', 'x')

@@ -46,6 +46,7 @@ export function reachable({ host, port }: Address): Address {
 /** Whether a connection to `target`, made on this machine, arrives at `listener`. */
 export function reaches(target: Address, listener: Address): boolean {
   if (target.port !== listener.port) return false
-  const [to, at] = [reachable(target).host, reachable(listener).host]
+  const to = isWildcard(target.host) ? LOOPBACK : target.host
+  const at = isWildcard(listener.host) ? LOOPBACK : listener.host
   return to === at || (isLoopback(to) && isLoopback(at) && (to === 'localhost' || at === 'localhost'))
 }

@@ -3,8 +3,8 @@ import { within } from '../base/timing.ts'
 import type { Subscription, Transport } from '../bus/transport.ts'
 import { MAX_MESSAGE_BYTES, Message } from '../message/message.ts'
 import { GAP } from '../message/reserved.ts'
-import type { Endpoint, Envelope, Outcome } from '../relay/proxy-server.ts'
-import type { Switchboard } from '../relay/switchboard.ts'
+import { type Endpoint, type Envelope, labelled, type Outcome } from '../relay/envelope.ts'
+import type { Router } from '../relay/router.ts'
 import { Presence } from './presence.ts'
 
 /** An empty origin is no member's own, so none of them ignores it. */
@@ -18,17 +18,17 @@ export class Bridge implements Endpoint {
   readonly name = 'broker'
   readonly presence: Presence
   readonly #transport: Transport
-  readonly #board: Switchboard
+  readonly #router: Router
   readonly #logger: Logger
   readonly #subscriptions = new Map<string, Subscription>()
   #starting = false
 
-  constructor(transport: Transport, board: Switchboard, servers: () => string[], logger: Logger) {
+  constructor(transport: Transport, router: Router, servers: () => string[], logger: Logger) {
     this.#transport = transport
-    this.#board = board
+    this.#router = router
     this.#logger = logger
     this.presence = new Presence(transport, servers, logger)
-    board.attach(this)
+    router.receivers.add(this)
   }
 
   get connected(): boolean {
@@ -44,13 +44,13 @@ export class Bridge implements Endpoint {
     this.#starting = false
   }
 
-  /** Follows the switchboard's channels. */
+  /** Follows the router's channels. */
   syncChannels(): void {
-    for (const channel of this.#board.channels) {
+    for (const channel of this.#router.channels) {
       if (!this.#subscriptions.has(channel)) this.#subscriptions.set(channel, this.#open(channel))
     }
     for (const [channel, subscription] of this.#subscriptions) {
-      if (this.#board.channels.has(channel)) continue
+      if (this.#router.channels.has(channel)) continue
       this.#subscriptions.delete(channel)
       void subscription.close()
     }
@@ -61,7 +61,7 @@ export class Bridge implements Endpoint {
   }
 
   async close(): Promise<void> {
-    this.#board.detach(this)
+    this.#router.receivers.delete(this)
     await Promise.all([this.presence, ...this.#subscriptions.values()].map((each) => each.close()))
   }
 
@@ -72,13 +72,12 @@ export class Bridge implements Endpoint {
       outlastsRefusals: true,
       logger: this.#logger,
       receive: (data, sender = this.name) => {
-        const envelope = { channel, data, from: this, sender }
-        if (data.length > MAX_MESSAGE_BYTES) this.#board.settle(envelope, this, 'malformed')
-        else this.#board.route(envelope)
+        const envelope = labelled(channel, data, this, sender)
+        if (data.length > MAX_MESSAGE_BYTES) this.#router.settle(envelope, this, 'malformed')
+        else this.#router.route(envelope)
       },
       // Members on both sides of the broker may have missed something, so the notice goes both ways.
-      connected: () =>
-        this.#starting || this.#board.route({ channel, data: GAP_NOTICE, from: RELAY, sender: RELAY.name }),
+      connected: () => this.#starting || this.#router.route(labelled(channel, GAP_NOTICE, RELAY)),
     })
   }
 }

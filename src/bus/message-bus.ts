@@ -4,12 +4,14 @@ import { emitGuarded } from '../base/events.ts'
 import { type Logger, log } from '../base/logger.ts'
 import { requireChannel } from '../message/channel.ts'
 import { isBlank, Message } from '../message/message.ts'
-import { type Addressed, DIRECT, GAP, packAddressed, REPLY, REQUEST, unpackAddressed } from '../message/reserved.ts'
+import { type Addressed, DIRECT, EVERYONE } from '../message/reserved.ts'
+import type { RequestHandler } from './answering.ts'
+import { Asking, type Replies, type RequestOptions } from './asking.ts'
 import { Handlers, type MessageHandler, requireFunction, requireUserType } from './handlers.ts'
-import { Registration } from './registration.ts'
-import { type Attempt, type RequestHandler, type RequestOptions, Requests } from './requests.ts'
+import { type BusEvents, Membership } from './membership.ts'
+import type { Attempt } from './registration.ts'
 import { describeIssues, readPayload, type Topic, writePayload } from './topic.ts'
-import type { Gap, Transport } from './transport.ts'
+import type { Transport } from './transport.ts'
 
 export interface BusOptions {
   /** Default: `console`. */
@@ -21,7 +23,7 @@ export interface BusOptions {
 type TopicHandler<T> = (value: T, message: Message) => unknown
 
 /** One member's view of one channel. */
-export class MessageBus extends EventEmitter<{ gap: [Gap]; ready: [] }> {
+export class MessageBus extends EventEmitter<BusEvents> {
   readonly channel: string
   readonly serverId: string
   /** @internal */
@@ -29,9 +31,9 @@ export class MessageBus extends EventEmitter<{ gap: [Gap]; ready: [] }> {
   readonly #transport: Transport
   readonly #track: boolean
   readonly #handlers: Handlers
-  readonly #requests: Requests
-  #registration: Registration | undefined
-  #closing: Promise<void> | undefined
+  readonly #responders = new Map<string, { handler: RequestHandler }>()
+  #membership: Membership | undefined
+  #previous: { membership: Membership; left: Promise<void> } | undefined
 
   constructor(transport: Transport, channel: string, serverId: string, options: BusOptions = {}) {
     super()
@@ -49,33 +51,32 @@ export class MessageBus extends EventEmitter<{ gap: [Gap]; ready: [] }> {
     this.#transport = transport
     this.#track = options.track ?? false
     this.#handlers = new Handlers(this.logger)
-    this.#requests = new Requests((type, addressed) => this.#sendAddressed(type, addressed), this.logger)
   }
 
   /** Whether a connection could take a message now. */
   get connected(): boolean {
-    return this.#registration?.connected ?? false
+    return this.#membership?.registration.subscription.connected ?? false
   }
 
   /** Resolves once subscribed, with or without a player online. Waits through an outage; rejects on a refusal. */
   async register({ signal }: { signal?: AbortSignal } = {}): Promise<void> {
     signal?.throwIfAborted()
-    const registration = this.#registration ?? this.#open()
-    const abort = (): void => void this.#close(registration, signal?.reason)
+    const membership = this.#membership ?? this.#open()
+    const abort = (): void => void this.#close(membership, signal?.reason)
     signal?.addEventListener('abort', abort)
     try {
-      await registration.confirmed
+      await membership.registration.confirmed
     } catch (error) {
-      await this.#close(registration, error)
+      await this.#close(membership, error)
       throw error
     } finally {
       signal?.removeEventListener('abort', abort)
     }
   }
 
-  /** Stops both directions at once, and resolves when what was published has left. Handlers are kept. */
+  /** Stops at once, but for running request handlers. Resolves once they have replied and all has left, or after 5 s. */
   async unregister(): Promise<void> {
-    await this.#close(this.#registration, new CraftbusError('CLOSED', 'The bus was unregistered while it connected'))
+    await this.#close(this.#membership, new CraftbusError('CLOSED', 'The bus was unregistered while it connected'))
   }
 
   /** Returns the function that removes the handler. */
@@ -113,53 +114,80 @@ export class MessageBus extends EventEmitter<{ gap: [Gap]; ready: [] }> {
   send<Input>(to: string, topic: Topic<Input, unknown>, value: NoInfer<Input>): boolean
   send(to: string, subject: string | Topic, value?: unknown): boolean {
     const message = this.#build(subject, value)
-    return message !== undefined && this.#sendAddressed(DIRECT, this.#address(to, message)) === 'sent'
+    if (!message) return false
+    const addressed = this.#address(to, message)
+    return this.#speaker(message.type)?.sendAddressed(DIRECT, addressed) === 'sent'
   }
 
   /** Resolves with the reply's payload. Rejects with `NOT_SENT`, `TIMEOUT`, `NO_HANDLER` or `HANDLER_FAILED`. */
   async request(to: string, type: string, payload?: string | null, options: RequestOptions = {}): Promise<string> {
-    return this.#requests.ask(this.#address(to, new Message(requireUserType(type), this.serverId, payload)), options)
+    const request = this.#address(to, new Message(requireUserType(type), this.serverId, payload))
+    return this.#asking(type).ask(request, options)
+  }
+
+  /** Asks every member with one message. Resolves once all known members have answered, or at the timeout. */
+  async requestAll(type: string, payload?: string | null, options: RequestOptions = {}): Promise<Replies> {
+    const message = new Message(requireUserType(type), this.serverId, payload)
+    return this.#asking(type).askAll({ to: EVERYONE, type, payload: message.payload }, this.members(), options)
   }
 
   /** Answers requests of one type. Returns the function that removes the handler. */
   respond(type: string, handler: RequestHandler): () => void {
-    return this.#requests.respond(type, handler)
+    if (this.#responders.has(requireUserType(type))) {
+      throw new CraftbusError('INVALID_ARGUMENT', `Requests of type ${type} already have a handler`)
+    }
+    const changed = (): void => this.#membership?.registration.subscription.requestTypesChanged?.()
+    const entry = { handler: requireFunction('The handler', handler) }
+    this.#responders.set(type, entry)
+    changed()
+    return () => {
+      if (this.#responders.get(type) === entry) this.#responders.delete(type)
+      changed()
+    }
   }
 
   /** The ids of the other tracked members that this one hears. Empty without `track`. */
   members(): string[] {
-    return this.#registration?.members() ?? []
+    return this.#membership?.registration.members() ?? []
   }
 
   /** @internal */
   attempt(message: Message): Attempt {
-    if (this.#registration) return this.#registration.send(message)
-    log(this.logger, 'warn', `publish was called before register(); dropping ${message.type}`)
-    return 'unsent'
+    return this.#speaker(message.type)?.registration.send(message) ?? 'unsent'
   }
 
-  #open(): Registration {
-    this.#registration = new Registration(this.#transport, {
+  /** After `unregister()`, the request handlers that are finishing may still publish and ask. */
+  #speaker(type: string): Membership | undefined {
+    if (this.#membership) return this.#membership
+    if (this.#previous?.membership.answering.busy) return this.#previous.membership
+    return void log(this.logger, 'warn', `publish was called before register(); dropping ${type}`)
+  }
+
+  #asking(type: string): Asking {
+    return this.#speaker(type)?.asking ?? new Asking(() => 'unsent')
+  }
+
+  #open(): Membership {
+    const membership = new Membership(this.#transport, {
       channel: this.channel,
       serverId: this.serverId,
       logger: this.logger,
       track: this.#track,
-      message: (message) => this.#dispatch(message),
-      gap: (gap) => emitGuarded(this, this.logger, 'gap', gap),
-      ready: () => emitGuarded(this, this.logger, 'ready'),
+      handlers: this.#handlers,
+      responders: this.#responders,
+      emit: (event, value?: unknown) => emitGuarded(this, this.logger, event, value),
     })
-    const registration = this.#registration
-    registration.start()
-    return registration
+    this.#membership = membership
+    membership.registration.start()
+    return membership
   }
 
-  #close(registration: Registration | undefined, reason: unknown): Promise<void> | undefined {
-    if (registration && registration === this.#registration) {
-      this.#registration = undefined
-      this.#requests.cancelAll()
-      this.#closing = registration.close(reason)
+  #close(membership: Membership | undefined, reason: unknown): Promise<void> | undefined {
+    if (membership && membership === this.#membership) {
+      this.#membership = undefined
+      this.#previous = { membership, left: membership.leave(reason) }
     }
-    return this.#closing
+    return this.#previous?.left
   }
 
   #build(subject: string | Message | Topic, value: unknown): Message | undefined {
@@ -176,26 +204,6 @@ export class MessageBus extends EventEmitter<{ gap: [Gap]; ready: [] }> {
   #address(to: string, { type, payload }: Message): Addressed {
     if (to === this.serverId) throw new CraftbusError('INVALID_ARGUMENT', 'A member cannot send to itself')
     return { to: requireId("The receiver's id", to), type, payload }
-  }
-
-  #sendAddressed(type: string, addressed: Addressed): Attempt {
-    return this.attempt(new Message(type, this.serverId, packAddressed(addressed)))
-  }
-
-  #dispatch(message: Message): void {
-    const { type, origin } = message
-    if (type === GAP) emitGuarded(this, this.logger, 'gap', { reason: 'announced', ...(origin && { origin }) })
-    else if (type === DIRECT || type === REQUEST || type === REPLY) this.#dispatchAddressed(message)
-    else this.#handlers.run(message)
-  }
-
-  #dispatchAddressed({ type, origin, payload }: Message): void {
-    const inner = unpackAddressed(payload)
-    if (!inner || isBlank(inner.type)) log(this.logger, 'warn', `Discarded a malformed message on ${this.channel}`)
-    else if (inner.to !== this.serverId) return
-    else if (type === REPLY) this.#requests.settle(origin, inner)
-    else if (type === REQUEST) void this.#requests.answer(new Message(inner.type, origin, inner.payload), inner.id)
-    else this.#handlers.run(new Message(inner.type, origin, inner.payload))
   }
 }
 

@@ -1,96 +1,116 @@
 import { type Logger, log } from '../base/logger.ts'
-import { deferred } from '../base/timing.ts'
+import { deferred, every } from '../base/timing.ts'
 import { encodedSize, MAX_MESSAGE_BYTES, Message, tooLarge, writeMessage } from '../message/message.ts'
-import { innerType } from '../message/reserved.ts'
-import { TRAILER_RESERVE } from '../message/trailer.ts'
-import type { Attempt } from './requests.ts'
-import { Tracking } from './tracking.ts'
-import type { Gap, Subscription, Transport } from './transport.ts'
+import { innerType, ROLL_CALL } from '../message/reserved.ts'
+import { readTrailer, TRAILER_RESERVE } from '../message/trailer.ts'
+import { Numbering } from './numbering.ts'
+import { Tracker, type TrackerEvents } from './tracker.ts'
+import type { Subscription, Transport } from './transport.ts'
 
-export interface Registrant {
+/** What became of a message: only `unsent` is worth another try. */
+export type Attempt = 'sent' | 'unsent' | 'refused'
+
+export interface Registrant extends Omit<TrackerEvents, 'duplicate'> {
   channel: string
   serverId: string
   logger: Logger
   track: boolean
+  requestTypes(): string[]
   /** Another member's message, decoded and not handled before. */
   message(message: Message): void
-  gap(gap: Gap): void
   ready(): void
 }
 
+/** At most 22 a second from 100 members, and soon enough for a loss to show within ten seconds. */
+const HEARTBEAT_MS = { min: 4600, spread: 400 }
+const CHECK_MS = 500
+const ROLL_CALL_PAUSE_MS = 1000
+
 /** A bus's time on its transport, from `register()` to `unregister()`: bytes on one side, messages on the other. */
 export class Registration {
+  readonly subscription: Subscription
   readonly #bus: Registrant
-  readonly #subscription: Subscription
-  readonly #tracking: Tracking | undefined
+  readonly #numbering: Numbering | undefined
+  readonly #tracker: Tracker | undefined
+  readonly #timers: NodeJS.Timeout[] = []
   readonly #confirmed = deferred()
-  #closed = false
-  #wasConnected = false
+  #state: 'connecting' | 'has-connected' | 'closed' = 'connecting'
+  #lastRollCall = -Infinity
 
   constructor(transport: Transport, bus: Registrant) {
-    const { channel, serverId, logger } = bus
+    const { channel, serverId, logger, track } = bus
     this.#bus = bus
-    this.#subscription = transport.open({
+    this.subscription = transport.open({
       channel,
       serverId,
       logger,
       receive: (data) => this.#receive(data),
       connected: () => this.#onConnected(),
+      disconnected: () => this.#tracker?.loseRoster(performance.now()),
+      requestTypes: bus.requestTypes,
+      roster: track ? (update) => this.#tracker?.hearRoster(update, performance.now()) : undefined,
     })
-    this.#subscription.confirmed.then(this.#confirmed.resolve, this.#confirmed.reject)
-    if (!bus.track) return
-    this.#tracking = new Tracking(serverId, (data) => this.#write(data), {
-      gap: bus.gap,
-      duplicate: (id) => {
-        log(
-          logger,
-          'warn',
-          `Two live members share the server id ${id} on ${channel}, and ignore each other. Give each its own`,
-        )
-      },
-    })
+    this.subscription.confirmed.then(this.#confirmed.resolve, this.#confirmed.reject)
+    if (!track) return
+    this.#numbering = new Numbering(serverId)
+    const self = { serverId, instance: this.#numbering.instance, sharesId: () => this.subscription.sharesId === true }
+    const duplicate = (id: string): void =>
+      log(
+        logger,
+        'warn',
+        `Two live members share the server id ${id} on ${channel}, and ignore each other. Give each its own`,
+      )
+    this.#tracker = new Tracker(self, performance.now(), { ...bus, duplicate })
+    this.#timers = [
+      every(CHECK_MS, logger, 'Checking for gaps', () => this.#tracker?.check(performance.now())),
+      every(HEARTBEAT_MS.min + Math.random() * HEARTBEAT_MS.spread, logger, 'A heartbeat', () => this.#heartbeat()),
+    ]
   }
 
   get confirmed(): Promise<void> {
     return this.#confirmed.promise
   }
 
-  get connected(): boolean {
-    return this.#subscription.connected
-  }
-
   /** Separate from the constructor, because a `ready` listener may publish at once. */
   start(): void {
-    if (this.connected) this.#onConnected()
+    if (this.subscription.connected) this.#onConnected()
   }
 
   members(): string[] {
-    return this.#tracking?.members() ?? []
+    return this.#tracker?.members() ?? []
   }
 
   send(message: Message): Attempt {
     const size = encodedSize(message)
-    const limit = MAX_MESSAGE_BYTES - (this.#tracking ? TRAILER_RESERVE : 0)
-    const refusal = size > limit ? tooLarge(size, limit) : this.#subscription.refusal?.(message)
+    const limit = MAX_MESSAGE_BYTES - (this.#numbering ? TRAILER_RESERVE : 0)
+    const refusal = size > limit ? tooLarge(size, limit) : this.subscription.refusal?.(message)
     if (refusal) {
       log(this.#bus.logger, 'warn', `Failed to publish ${innerType(message).slice(0, 100)}. ${refusal}`)
       return 'refused'
     }
-    return this.#write(this.#tracking?.encode(message, size) ?? writeMessage(message, size)) ? 'sent' : 'unsent'
+    return this.#write(this.#numbering?.encode(message, size) ?? writeMessage(message, size)) ? 'sent' : 'unsent'
   }
 
-  /** `reason` rejects `confirmed`, if that is still waiting. */
-  close(reason: unknown): Promise<void> {
-    this.#closed = true
+  /** Rejects `confirmed`, if that is still waiting. */
+  giveUp(reason: unknown): void {
     // After a confirmation that is already on its way, so that `register(); unregister()` is no error.
     queueMicrotask(() => this.#confirmed.reject(reason))
-    this.#tracking?.stop()
-    return this.#subscription.close()
+  }
+
+  close(flushMs: number): Promise<void> {
+    this.#state = 'closed'
+    for (const timer of this.#timers) clearInterval(timer)
+    if (this.#numbering) this.#write(this.#numbering.goodbye())
+    return this.subscription.close(flushMs)
+  }
+
+  #heartbeat(): void {
+    if (this.#numbering) this.#write(this.#numbering.heartbeat(this.subscription.sharesId === true))
   }
 
   #write(data: Uint8Array): boolean {
     try {
-      return this.#subscription.send(data)
+      return this.subscription.send(data)
     } catch (error) {
       log(this.#bus.logger, 'warn', `Failed to publish on ${this.#bus.channel}`, error)
       return false
@@ -98,19 +118,30 @@ export class Registration {
   }
 
   #receive(data: Uint8Array): void {
-    if (this.#closed) return
+    if (this.#state === 'closed') return
     const message = Message.decode(data)
     if (!message) log(this.#bus.logger, 'warn', `Discarded a malformed message on ${this.#bus.channel}`)
-    else if (this.#tracking?.accept(message, data) !== false && message.origin !== this.#bus.serverId) {
-      this.#bus.message(message)
+    else if (this.#tracker && !this.#track(this.#tracker, message, data)) return
+    else if (message.origin !== this.#bus.serverId) this.#bus.message(message)
+  }
+
+  /** False for a message that was handled before. */
+  #track(tracker: Tracker, message: Message, data: Uint8Array): boolean {
+    const now = performance.now()
+    if (message.type === ROLL_CALL && now - this.#lastRollCall >= ROLL_CALL_PAUSE_MS) {
+      this.#lastRollCall = now
+      this.#heartbeat()
     }
+    const trailer = readTrailer(data)
+    return !trailer || tracker.hear(message, trailer, now)
   }
 
   #onConnected(): void {
-    if (this.#closed) return
-    this.#tracking?.heartbeat()
+    if (this.#state === 'closed') return
+    const again = this.#state === 'has-connected'
+    this.#state = 'has-connected'
+    this.#heartbeat()
     this.#bus.ready()
-    if (this.#wasConnected) this.#bus.gap({ reason: 'reconnected' })
-    this.#wasConnected = true
+    if (again) this.#bus.gap({ reason: 'reconnected' })
   }
 }

@@ -14,6 +14,10 @@ export class Sequence {
   readonly #holes: Hole[] = []
   #forgotUnreported = false
 
+  get hasUnreported(): boolean {
+    return this.#forgotUnreported || Number.isFinite(this.#holes.at(-1)?.since)
+  }
+
   /** Notes that every number up to `last` was given out. */
   expect(last: number, now: number): void {
     if (last <= this.#highest) return

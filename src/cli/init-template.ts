@@ -1,6 +1,11 @@
 import { randomBytes } from 'node:crypto'
 import { printable } from '../base/text.ts'
 
+export interface Fleet {
+  section: string
+  names: string[]
+}
+
 export interface Plan {
   channels: string[]
   servers: { name: string; listen: string; backend: string }[]
@@ -8,6 +13,7 @@ export interface Plan {
   allowFrom: string[]
   link: string
   services: string[]
+  fleet: Fleet | undefined
   /** From the config's folder. */
   velocity: string | undefined
 }
@@ -18,13 +24,13 @@ export const tomlKey = (name: string): string => (/^[\w-]+$/.test(name) ? name :
 export const tomlList = (items: string[]): string => `[${items.map(quote).join(', ')}]`
 const freshToken = (): string => quote(randomBytes(24).toString('hex'))
 
-const NO_SERVERS = `# With no servers, the relay is a hub for services alone. Add each backend like this:
+const NO_SERVERS = `# For a plugin that cannot be changed to use the link, put the relay in its players' path:
 # [servers.hub]
 # listen = "127.0.0.1:26001"
 # backend = "127.0.0.1:30066"
 `
 
-export function renderConfig({ channels, servers, gateway, allowFrom, link, services, velocity }: Plan): string {
+export function renderConfig({ channels, servers, gateway, allowFrom, link, services, fleet, velocity }: Plan): string {
   const serverTables = servers.map(
     ({ name, listen, backend }) => `[servers.${tomlKey(name)}]
 listen = ${quote(listen)}  # Velocity connects here
@@ -39,6 +45,13 @@ token = ${freshToken()}  # or token-file, token-env
 # publish-only = true
 `,
   )
+  if (fleet) {
+    serviceTables.unshift(`[services.${fleet.section}]  # one token for many members
+token = ${freshToken()}  # or token-file, token-env
+names = ${tomlList(fleet.names)}  # the server ids that it may take; * stands for any text
+# previous-token = "..."  # accepted too, while you roll out a new token
+`)
+  }
   return `# The craftbus relay. This file holds tokens: keep it private.
 # After a change, send the relay SIGHUP or type "reload" in its console.
 

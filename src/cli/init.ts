@@ -13,11 +13,12 @@ import {
   parseAddress,
 } from '../base/address.ts'
 import { CraftbusError, reasonOf, requireInRange } from '../base/errors.ts'
-import { listen } from '../base/listen.ts'
+import { listen } from '../base/ports.ts'
 import { DEFAULT_LINK_PORT } from '../daemon/config-schema.ts'
 import { readVelocityFile, type VelocityFile } from '../daemon/velocity-file.ts'
 import { requireChannel } from '../message/channel.ts'
 import { allowList } from '../proxy/allow-list.ts'
+import { planFleet, printPluginLines } from './init-fleet.ts'
 import { type Plan, quote, renderConfig, tomlKey, tomlList } from './init-template.ts'
 import { collect, configOption, examples, print, printJson, show } from './terminal.ts'
 
@@ -27,6 +28,7 @@ interface InitOptions {
   velocity?: string
   server?: string[]
   service?: string[]
+  fleet?: string[]
   host: string
   firstPort?: string
   allowFrom?: string[]
@@ -39,8 +41,13 @@ const FIRST_PORT = 26001
 export function addInit(program: Command): void {
   program
     .command('init')
-    .description('write a new config, and print the [servers] block for Velocity')
+    .description('write a new config, and print what to put in the plugin or the proxy')
     .requiredOption('--channel <channel>', "your plugin's channel; may be repeated", collect)
+    .option(
+      '--fleet <pattern>',
+      'give one token to the servers whose ids match, such as "game-*"; may be repeated',
+      collect,
+    )
     .option('--velocity <file>', "take the servers from Velocity's config, which is only read")
     .option('--server <name=address>', 'add a backend; may be repeated', collect)
     .option('--service <name>', 'add a service with its own token; may be repeated (default: discord-bot)', collect)
@@ -59,6 +66,7 @@ export function addInit(program: Command): void {
     .addHelpText(
       'after',
       examples(
+        "init --channel myplugin:sync --fleet hub --fleet 'game-*'",
         'init --velocity velocity.toml --channel myplugin:sync',
         'init --velocity velocity.toml --channel myplugin:sync --gateway hub',
         'init --channel myplugin:sync --server hub=hub:25565 --host craftbus --allow-from 172.18.0.0/16',
@@ -111,6 +119,7 @@ async function run(options: InitOptions): Promise<void> {
   const channels = options.channel.map((channel) => requireChannel(channel.toLowerCase()))
   const { allowFrom = [], service = ['discord-bot'] } = options
   allowList(allowFrom)
+  const fleet = options.fleet && planFleet(options.fleet, service)
   const network = readNetwork(options)
   const host = options.host.replace(/^\[|\]$/g, '')
   if (parseAddress(formatAddress({ host, port: 1 })).host !== host.toLowerCase())
@@ -138,7 +147,7 @@ async function run(options: InitOptions): Promise<void> {
   const gateway = options.gateway !== undefined
   write(
     options.config,
-    renderConfig({ channels, servers, gateway, allowFrom, link, services: [...new Set(service)], velocity }),
+    renderConfig({ channels, servers, gateway, allowFrom, link, services: [...new Set(service)], fleet, velocity }),
   )
 
   if (options.velocity && Object.values(network.servers).some(({ port }) => port === firstPort)) {
@@ -147,8 +156,9 @@ async function run(options: InitOptions): Promise<void> {
   }
   const linkUrl = `ws://${formatAddress({ host: seenAs, port: linkPort })}`
   if (options.json)
-    return printJson({ config: options.config, servers: Object.fromEntries(forVelocity), link: linkUrl })
+    return printJson({ config: options.config, servers: Object.fromEntries(forVelocity), link: linkUrl, fleet })
   print(show(`Wrote ${options.config}. Services connect to ${linkUrl}, with their tokens from that file.`, 'green'))
+  if (fleet) printPluginLines(fleet, linkUrl, channels[0] as string, options.config)
   if (forVelocity.size > 0) printVelocityBlock(forVelocity, network.tryOrder)
   if (servers.length > 0 && !isLoopback(bindHost) && allowFrom.length === 0) {
     print(

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs'
 import { createInterface } from 'node:readline'
 import type { Command } from 'commander'
 import { reasonOf } from '../base/errors.ts'
-import { log } from '../base/logger.ts'
+import { log, QuietLog } from '../base/logger.ts'
 import { Config } from '../daemon/config.ts'
 import { Daemon } from '../daemon/daemon.ts'
 import { relayLogger } from './relay-log.ts'
@@ -31,6 +31,7 @@ async function run(options: { config: string; json?: boolean }): Promise<void> {
   const started = daemon.start()
   let busy = started.catch(() => {})
   let stopping = false
+  const faults = new QuietLog(logger)
 
   const reload = (): void => {
     if (stopping) return
@@ -55,6 +56,8 @@ async function run(options: { config: string; json?: boolean }): Promise<void> {
       setTimeout(() => process.exit(), EXIT_MS).unref()
     })
   }
+  // Whatever threw is one connection's or one timer's, and ending the process would drop every player and link.
+  process.on('uncaughtException', (error) => faults.warn('fault', 'Carried on after an unexpected error', error))
   process.on('SIGHUP', reload).on('SIGTERM', stop).on('SIGINT', stop)
 
   await started

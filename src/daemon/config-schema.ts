@@ -2,11 +2,14 @@
 import { z } from 'zod'
 import { formatAddress, MINECRAFT_PORT, parseAddress } from '../base/address.ts'
 import { reasonOf } from '../base/errors.ts'
+import { NAME } from '../link/names.ts'
 import { requireChannel } from '../message/channel.ts'
 import { allowList } from '../proxy/allow-list.ts'
 import { DEFAULT_LIMITS, MIB } from '../proxy/limits.ts'
 
 export const DEFAULT_LINK_PORT = 25580
+
+const BAD_NAME = 'a name must be 1 to 64 printable characters'
 
 const expected = (what: string): { error(issue: { input: unknown }): string } => ({
   error: ({ input }) => (input === undefined ? `is missing. It must be ${what}` : `must be ${what}`),
@@ -38,9 +41,8 @@ const list = <Item extends z.ZodType>(item: Item, example: string): z.ZodArray<I
   z.array(item, expected(`a list, such as ["${example}"]`))
 const named = <Value extends z.ZodType>(value: Value): z.ZodDefault<z.ZodRecord<z.ZodString, Value>> =>
   z
-    .record(z.string().regex(/^(?!\s)\P{Cc}{1,64}$/u), value, {
-      error: ({ code }) =>
-        code === 'invalid_key' ? 'a name must be 1 to 64 printable characters' : 'must be a [table]',
+    .record(z.string().regex(NAME), value, {
+      error: ({ code }) => (code === 'invalid_key' ? BAD_NAME : 'must be a [table]'),
     })
     .default({})
 
@@ -92,6 +94,13 @@ export const ConfigSchema = table({
       token: text.optional(),
       'token-file': text.optional(),
       'token-env': text.optional(),
+      'previous-token': text.optional(),
+      'previous-token-file': text.optional(),
+      'previous-token-env': text.optional(),
+      names: list(text.regex(NAME, BAD_NAME), 'game-*')
+        .min(1, 'is empty, which would refuse everyone')
+        .max(4096, 'may have at most 4096 entries')
+        .optional(),
       channels: channels.optional(),
       types: list(text, 'selection-changed').max(256, 'may have at most 256 types').optional(),
       'publish-only': flag.default(false),

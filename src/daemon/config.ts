@@ -1,16 +1,19 @@
 import { dirname, resolve } from 'node:path'
-import { parseAddress, reaches } from '../base/address.ts'
+import type { Finding } from '../observe/report.ts'
 import { BUILT_IN_IDS, type PacketIds } from '../protocol/versions.ts'
-import type { InlineProxyOptions } from '../proxy/inline-proxy.ts'
 import { MIB } from '../proxy/limits.ts'
+import type { ProxyOptions } from '../proxy/proxy-edge.ts'
+import { checkServers, checkServices } from './config-checks.ts'
 import { ConfigSchema, PROTOCOL_KEYS, type Settings } from './config-schema.ts'
-import { type KeyPath, readText, TomlFile } from './toml-file.ts'
+import { type KeyPath, readText, TomlFile, valueAt } from './toml-file.ts'
 
 /** A checked craftbus.toml. Secrets and the files that it names are read only when asked for. */
 export class Config {
   readonly file: TomlFile
   readonly settings: Settings
-  readonly proxy: Required<Omit<InlineProxyOptions, 'logger'>>
+  readonly proxy: Required<ProxyOptions>
+  /** What it says that is allowed, but probably not meant. */
+  readonly warnings: Finding[]
 
   constructor(path: string) {
     this.file = new TomlFile(path, '. Pass --config, or write one with craftbus init')
@@ -23,8 +26,8 @@ export class Config {
       throw this.file.error([...issue.path, ...(unknown?.keys.slice(0, 1) ?? [])], issue.message)
     }
     this.settings = parsed.data
-    this.#checkServers()
-    this.#checkServices()
+    checkServers(this.file, this.settings)
+    this.warnings = [...checkServices(this.file, this.settings)]
     const { servers, limits, protocols } = this.settings
     this.proxy = {
       servers: Object.fromEntries(
@@ -69,50 +72,7 @@ export class Config {
   }
 
   #textAt(key: KeyPath): string | undefined {
-    return key.reduce<unknown>(
-      (value, part) => (value as Record<PropertyKey, unknown>)?.[part],
-      this.settings,
-    ) as string
-  }
-
-  #checkServers(): void {
-    const { link, broker } = this.settings
-    const servers = Object.entries(this.settings.servers)
-    const listeners = servers.map(([name, { listen }]) => ({
-      key: ['servers', name, 'listen'],
-      at: parseAddress(listen),
-    }))
-    if (link) listeners.push({ key: ['link', 'listen'], at: parseAddress(link.listen) })
-    for (const listener of listeners) {
-      const first = listeners.find(({ at }) => at.port !== 0 && reaches(at, listener.at)) ?? listener
-      if (first !== listener)
-        throw this.file.error(listener.key, `is the same as ${first.key.join('.')}. Give each its own port`)
-    }
-    for (const [name, { backend, gateway }] of servers) {
-      const fail = (key: string, problem: string): never => {
-        throw this.file.error(['servers', name, key], problem)
-      }
-      const target = parseAddress(backend)
-      if (target.port === 0) fail('backend', "needs the real server's port")
-      const loop = listeners.find(({ at }) => reaches(target, at))
-      if (loop) fail('backend', `points back at ${loop.key.join('.')}. It must be the real server`)
-      const twin = servers.find(([, other]) => reaches(parseAddress(other.backend), target))?.[0]
-      if (twin !== name)
-        fail('backend', `is also the backend of ${twin}, and would get each message twice. Keep one entry`)
-      if (gateway && servers.length > 1)
-        fail('gateway', "must be the relay's only server, or StoneLib's relay delivers twice")
-      if (gateway && broker)
-        fail('gateway', "cannot be used with [broker]: with StoneLib's relay, that can form a loop")
-    }
-  }
-
-  #checkServices(): void {
-    const { services, link, channels } = this.settings
-    for (const [name, service] of Object.entries(services)) {
-      if (!link) throw this.file.error(['services', name], 'needs a [link] section to connect to')
-      const stray = service.channels?.find((channel) => !channels.includes(channel))
-      if (stray) throw this.file.error(['services', name, 'channels'], `${stray} is not in the relay's own channels`)
-    }
+    return valueAt(this.settings, key) as string | undefined
   }
 
   #packetIds(protocol: string): PacketIds {

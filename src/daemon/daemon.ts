@@ -1,84 +1,74 @@
 import { getRequestListener } from '@hono/node-server'
 import { formatAddress } from '../base/address.ts'
-import type { Logger } from '../base/logger.ts'
+import { type Logger, log } from '../base/logger.ts'
+import { applyPlans, type Plan } from '../base/ports.ts'
 import { Bridge } from '../brokers/bridge.ts'
-import { LinkServer } from '../link/link-server.ts'
-import { bearerDigest, digest } from '../link/token.ts'
+import { LinkEdge } from '../link/link-edge.ts'
 import { Monitor } from '../observe/monitor.ts'
 import { Tap } from '../observe/tap.ts'
-import { InlineProxy } from '../proxy/inline-proxy.ts'
-import { ProxyMessageRelay } from '../relay/proxy-message-relay.ts'
+import { ProxyEdge } from '../proxy/proxy-edge.ts'
+import { Router } from '../relay/router.ts'
 import type { Config } from './config.ts'
 import { LinkPort } from './link-port.ts'
+import type { RelayParts } from './parts.ts'
 import { createRoutes } from './routes.ts'
 import { readSecrets, type Secrets } from './secrets.ts'
 
-/** A whole relay, put together from its config. Call `start`, `reload` and `stop` one at a time. */
-export class Daemon {
+/** A whole relay: the router, and the edges that its config asks for. Call `start`, `reload` and `stop` one at a time. */
+export class Daemon implements RelayParts {
   config: Config
+  secrets: Secrets
   bridge: Bridge | undefined
   readonly logger: Logger
-  readonly proxy: InlineProxy
-  readonly links: LinkServer
-  readonly linkPort: LinkPort
+  readonly router: Router
+  readonly proxy: ProxyEdge
+  readonly links: LinkEdge
   readonly monitor: Monitor
-  #secrets: Secrets
-  readonly #relays = new Map<string, ProxyMessageRelay>()
+  readonly #linkPort: LinkPort
 
   constructor(config: Config, logger: Logger) {
     this.config = config
+    this.secrets = readSecrets(config)
     this.logger = logger
-    this.#secrets = readSecrets(config)
-    this.proxy = new InlineProxy({ servers: {}, logger })
-    this.links = new LinkServer(this.proxy.board, logger)
-    this.monitor = new Monitor()
-    this.proxy.board.observers.add(this.monitor)
+    this.router = new Router(logger)
+    this.monitor = new Monitor(logger)
+    this.router.observers.add(this.monitor)
+    this.proxy = new ProxyEdge(this.router, logger)
+    this.links = new LinkEdge(this.router, logger)
     const handler = getRequestListener(createRoutes(this).fetch, { overrideGlobalObjects: false })
-    this.linkPort = new LinkPort(handler, this.links, logger)
+    this.#linkPort = new LinkPort(handler, this.links, logger)
   }
 
   get taps(): Tap[] {
-    return [...this.proxy.board.observers].filter((observer) => observer instanceof Tap)
+    return [...this.router.observers].filter((observer) => observer instanceof Tap)
   }
 
   /** What is listening where, such as `hub=127.0.0.1:26001 link=127.0.0.1:25580`. */
   get addresses(): string {
-    const { proxy, linkPort } = this
-    const parts = proxy.backends.map(({ name }) => `${name}=${formatAddress(proxy.address(name))}`)
-    return [...parts, ...(linkPort.address ? [`link=${formatAddress(linkPort.address)}`] : [])].join(' ')
+    const link = this.#linkPort.address
+    const parts = this.proxy.backends.map(({ name }) => `${name}=${formatAddress(this.proxy.address(name))}`)
+    return [...parts, ...(link ? [`link=${formatAddress(link)}`] : [])].join(' ')
   }
 
-  isAdmin(authorization: string | undefined): boolean {
-    const { adminToken } = this.#secrets
-    return adminToken !== undefined && bearerDigest(authorization) === digest(adminToken)
-  }
-
-  /** The filter and the broker come before the listeners, so that the first player finds both. */
+  /** The broker comes before the listeners, so that the first player finds it. */
   async start(): Promise<void> {
-    this.#configure()
+    this.#configureCore(this.config, this.secrets)
     this.bridge = this.#newBridge()
     try {
       await this.bridge?.start()
-      await this.#bind(this.config, this.#secrets)
+      await applyPlans(this.#listenerPlans(this.config, this.secrets))
     } catch (error) {
       await this.stop(0)
       throw error
     }
   }
 
-  /** No player is dropped. If it throws, the old config stays in force. */
+  /** No player is dropped. If it throws, nothing has changed. */
   async reload(config: Config): Promise<void> {
     const secrets = readSecrets(config)
-    const before = this.#secrets
-    try {
-      await this.#bind(config, secrets)
-    } catch (error) {
-      await this.#bind(this.config, before)
-      throw error
-    }
-    this.config = config
-    this.#secrets = secrets
-    this.#configure()
+    const before = this.secrets
+    const core = { current: [], wanted: [], apply: () => this.#configureCore(config, secrets) }
+    await applyPlans([core, ...this.#listenerPlans(config, secrets)])
     if (secrets.adminToken !== before.adminToken) for (const tap of this.taps) tap.close()
     if (secrets.broker?.identity !== before.broker?.identity) {
       void this.bridge?.close()
@@ -90,40 +80,34 @@ export class Daemon {
   /** Links and the broker stay up while players drain. */
   async stop(drainSeconds = this.config.settings.limits['drain-seconds']): Promise<void> {
     this.links.accepting = false
-    await this.proxy.close({ drainMs: drainSeconds * 1000 })
+    await this.proxy.close(drainSeconds * 1000)
     this.links.close()
     for (const tap of this.taps) tap.close()
-    this.linkPort.close()
+    this.#linkPort.close()
     await this.bridge?.close()
-    for (const relay of this.#relays.values()) relay.unregister()
+    this.router.close()
     this.monitor.close()
   }
 
-  async #bind(config: Config, secrets: Secrets): Promise<void> {
-    await this.proxy.reconfigure(config.proxy)
-    await this.linkPort.configure(config.settings.link?.listen, secrets.tls)
+  #listenerPlans(config: Config, { tls }: Secrets): Plan[] {
+    return [this.proxy.plan(config.proxy), this.#linkPort.plan(config.settings.link?.listen, tls)]
   }
 
-  #configure(): void {
-    const { channels, limits } = this.config.settings
-    for (const [channel, relay] of this.#relays) {
-      if (channels.includes(channel)) continue
-      relay.unregister()
-      this.#relays.delete(channel)
-    }
-    for (const channel of channels) {
-      const relay = this.#relays.get(channel) ?? new ProxyMessageRelay(this.proxy, this.logger, channel)
-      this.#relays.set(channel, relay)
-      relay.register()
-    }
-    this.links.configure(this.#secrets.services, limits['service-messages-per-second'])
-    this.monitor.realign()
+  #configureCore(config: Config, secrets: Secrets): void {
+    const { channels, servers, limits } = config.settings
+    this.config = config
+    this.secrets = secrets
+    this.router.channels.clear()
+    for (const channel of channels) this.router.channels.add(channel)
+    const messagesPerSecond = limits['service-messages-per-second']
+    this.links.configure({ services: secrets.services, servers: Object.keys(servers), messagesPerSecond })
+    for (const { cause, fix } of config.warnings) log(this.logger, 'warn', `${cause} ${fix}`)
   }
 
   #newBridge(): Bridge | undefined {
     // A relay that is draining has handed its names to its successor.
     const servers = (): string[] => (this.links.accepting ? Object.keys(this.config.settings.servers) : [])
-    const { broker } = this.#secrets
-    return broker && new Bridge(broker.transport, this.proxy.board, servers, this.logger)
+    const { broker } = this.secrets
+    return broker && new Bridge(broker.transport, this.router, servers, this.logger)
   }
 }

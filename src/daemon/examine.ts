@@ -20,7 +20,14 @@ export async function examineConfig(config: Config, probe: Prober): Promise<Fact
     return { name, listen: parseAddress(listen), backend, gateway, hasAllowList, down, onlineMode, unknownVersions }
   })
   const velocity = doctor.velocity === undefined ? undefined : velocityServers(config.resolve(doctor.velocity))
-  return { channels, backends: await Promise.all(backends), velocity, services: [], ignore: doctor.ignore }
+  return {
+    channels,
+    backends: await Promise.all(backends),
+    velocity,
+    services: [],
+    configWarnings: config.warnings,
+    ignore: doctor.ignore,
+  }
 }
 
 export function knowsProtocol(config: Config, protocol: number): boolean {

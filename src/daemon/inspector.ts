@@ -5,23 +5,23 @@ import type { Gauges } from '../observe/metrics.ts'
 import type { Status } from '../observe/report.ts'
 import type { Backend } from '../proxy/backend.ts'
 import { type Probe, probe } from '../proxy/probe.ts'
-import type { Daemon } from './daemon.ts'
 import { examineConfig, knowsProtocol } from './examine.ts'
+import type { RelayParts } from './parts.ts'
 
 /** However many status pages are open, a backend is pinged no more often than this. */
 const PROBE_EVERY_MS = 5000
 
 /** Reads a running relay's state, for the metrics, the status page and the doctor. */
 export class Inspector {
-  readonly #daemon: Daemon
+  readonly #relay: RelayParts
   readonly #probes = new WeakMap<Backend, { at: number; result: Promise<Probe> }>()
 
-  constructor(daemon: Daemon) {
-    this.#daemon = daemon
+  constructor(relay: RelayParts) {
+    this.#relay = relay
   }
 
   gauges(): Gauges {
-    const { proxy, links, bridge } = this.#daemon
+    const { proxy, links, bridge } = this.#relay
     return {
       backends: proxy.backends.map(({ name, address, gateway, pool }) => ({
         name,
@@ -32,27 +32,37 @@ export class Inspector {
         carriers: pool.available,
         queued: pool.queued,
       })),
-      services: links.services.all().map((service) => ({ name: service.grant.name, links: links.linksOf(service) })),
+      services: links.services.all().map(({ config, members }) => ({
+        name: config.name,
+        links: [...members.values()].reduce((sum, member) => sum + member.links.length, 0),
+      })),
       broker: bridge && { connected: bridge.connected },
     }
   }
 
   async status(): Promise<Status> {
     const facts = await this.facts(false)
-    const { backends, ...others } = this.gauges()
-    const isUp = (name: string): boolean => !facts.backends.find((backend) => backend.name === name)?.down
+    const { backends, broker } = this.gauges()
+    const members = new Map(this.#members().map((member) => [member.name, member]))
+    const down = new Set(facts.backends.filter((backend) => backend.down).map(({ name }) => name))
+    const servers = new Set(backends.map(({ name }) => name))
     return {
       channels: facts.channels,
-      backends: backends.map((backend) => ({ ...backend, up: isUp(backend.name) })),
-      ...others,
-      rates: this.#daemon.monitor.rates,
+      backends: backends.map((backend) => ({
+        ...backend,
+        up: !down.has(backend.name),
+        links: members.get(backend.name)?.links ?? 0,
+      })),
+      services: [...members.values()].filter(({ name }) => !servers.has(name)),
+      broker,
+      rates: this.#relay.monitor.rates,
       findings: diagnose(facts),
     }
   }
 
   /** `thorough` probes afresh, and tries a login on each backend that has no player to prove it right. */
   async facts(thorough: boolean): Promise<Facts> {
-    const { config, proxy, monitor, bridge } = this.#daemon
+    const { config, proxy, monitor, bridge } = this.#relay
     const backends = new Map(
       proxy.backends.map((backend) => [backend.name, { backend, listen: proxy.address(backend.name) }]),
     )
@@ -76,10 +86,12 @@ export class Inspector {
       }
     }
     facts.relay = config.file.changed ? 'config-changed' : undefined
-    facts.services = this.gauges().services.map(({ name, links }) => ({
+    facts.duplicateLinks = this.#relay.links.duplicates()
+    facts.services = this.#members().map(({ name, links, fleet }) => ({
       name,
       linked: links > 0,
-      malformed: monitor.of({ kind: 'service', name }).recently('malformed'),
+      malformed: monitor.of({ kind: 'service', name, group: fleet }).recently('malformed'),
+      fleet,
     }))
     facts.broker = bridge && {
       down: !bridge.connected,
@@ -87,6 +99,15 @@ export class Inspector {
       conflicts: bridge.presence.conflicts(),
     }
     return facts
+  }
+
+  #members(): Status['services'] {
+    return this.#relay.links.services.all().flatMap(({ config, members }) => {
+      const linked = [...members.values()].filter(({ links }) => links.length > 0)
+      const fleet = config.names && config.name
+      if (linked.length === 0) return { name: config.name, links: 0, fleet }
+      return linked.map(({ name, links }) => ({ name, links: links.length, fleet }))
+    })
   }
 
   async #probe(backend: Backend | undefined, thorough: boolean): Promise<Probe> {

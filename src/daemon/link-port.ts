@@ -1,12 +1,12 @@
 import { createServer, IncomingMessage, type RequestListener, type Server } from 'node:http'
 import { createServer as createTlsServer, Server as TlsServer } from 'node:https'
 import { type Address, parseAddress } from '../base/address.ts'
-import { listen } from '../base/listen.ts'
-import { type Logger, log } from '../base/logger.ts'
-import type { LinkServer } from '../link/link-server.ts'
+import { type Logger, QuietLog } from '../base/logger.ts'
+import { type Plan, Port } from '../base/ports.ts'
+import type { LinkEdge } from '../link/link-edge.ts'
 import type { Secrets } from './secrets.ts'
 
-const MAX_CONNECTIONS = 4096
+const MAX_CONNECTIONS = 16_384
 
 /** Node hands every offer to upgrade to the `upgrade` listener. Java's HttpClient offers HTTP/2, and must get plain HTTP. */
 class Request extends IncomingMessage {
@@ -28,42 +28,57 @@ const OPTIONS = {
   connectionsCheckingInterval: 5000,
 }
 
+interface Listener {
+  server: Server
+  /** As the config has it. */
+  listen: string
+  port: Port
+}
+
 /** The `[link]` listener. Moving it leaves open links as they are. */
 export class LinkPort {
-  #bound: { server: Server; wanted: string; address: Address } | undefined
+  #listener: Listener | undefined
   readonly #handler: RequestListener
-  readonly #links: LinkServer
-  readonly #logger: Logger
+  readonly #links: LinkEdge
+  readonly #log: QuietLog
 
-  constructor(handler: RequestListener, links: LinkServer, logger: Logger) {
+  constructor(handler: RequestListener, links: LinkEdge, logger: Logger) {
     this.#handler = handler
     this.#links = links
-    this.#logger = logger
+    this.#log = new QuietLog(logger)
   }
 
   get address(): Address | undefined {
-    return this.#bound?.address
+    return this.#listener?.port.address
   }
 
-  async configure(wanted: string | undefined, tls: Secrets['tls']): Promise<void> {
-    const current = this.#bound
-    if (current && current.wanted === wanted && current.server instanceof TlsServer === Boolean(tls)) {
-      if (tls) (current.server as TlsServer).setSecureContext(tls)
-      return
+  plan(listen: string | undefined, tls: Secrets['tls']): Plan {
+    const current = this.#listener
+    const kept = current?.listen === listen && current?.server instanceof TlsServer === Boolean(tls)
+    const next = listen === undefined ? undefined : kept ? current : this.#newListener(listen, tls)
+    return {
+      current: current ? [current.port] : [],
+      wanted: next ? [next.port] : [],
+      apply: () => {
+        if (next !== current) current?.server.closeAllConnections()
+        else if (tls && next?.server instanceof TlsServer) next.server.setSecureContext(tls)
+        this.#listener = next
+      },
     }
-    this.close()
-    if (wanted === undefined) return
+  }
+
+  close(): void {
+    this.#listener?.port.close()
+    this.#listener?.server.closeAllConnections()
+    this.#listener = undefined
+  }
+
+  #newListener(listen: string, tls: Secrets['tls']): Listener {
     const server = tls
       ? createTlsServer({ ...OPTIONS, ...tls, handshakeTimeout: 10_000 }, this.#handler)
       : createServer(OPTIONS, this.#handler)
     server.maxConnections = MAX_CONNECTIONS
     server.on('upgrade', (request, socket, head) => this.#links.upgrade(request, socket, head))
-    this.#bound = { server, wanted, address: await listen(server, parseAddress(wanted), 'link.listen') }
-    server.on('error', (error) => log(this.#logger, 'warn', 'Failed to accept a connection on the link port', error))
-  }
-
-  close(): void {
-    this.#bound?.server.close().closeAllConnections()
-    this.#bound = undefined
+    return { server, listen, port: new Port(server, parseAddress(listen), 'link.listen', this.#log) }
   }
 }

@@ -2,41 +2,47 @@ import { type Context, Hono, type MiddlewareHandler } from 'hono'
 import { bodyLimit } from 'hono/body-limit'
 import { secureHeaders } from 'hono/secure-headers'
 import { log } from '../base/logger.ts'
-import { type Publisher, publishJson } from '../link/http-publish.ts'
+import { type PublisherFor, publishJson } from '../link/http-publish.ts'
+import { bearerDigest, digest } from '../link/token.ts'
 import { diagnose } from '../observe/doctor.ts'
 import { renderMetrics } from '../observe/metrics.ts'
 import { pageFile } from '../observe/page-files.ts'
 import { MAX_WATCHERS, Tap } from '../observe/tap.ts'
-import type { Daemon } from './daemon.ts'
 import { Inspector } from './inspector.ts'
+import type { RelayParts } from './parts.ts'
 
 /** The largest message still fits with every character escaped. */
 const MAX_BODY_BYTES = 256 * 1024
 const ADMIN = 'admin'
 
 /** The HTTP side of the link port. docs/http.md describes each route. */
-export function createRoutes(daemon: Daemon): Hono {
-  const { board } = daemon.proxy
-  const inspector = new Inspector(daemon)
+export function createRoutes(relay: RelayParts): Hono {
+  const { router } = relay
+  const inspector = new Inspector(relay)
   const app = new Hono()
   const unauthorized = (c: Context, error: string): Response => c.json({ error }, 401, { 'www-authenticate': 'Bearer' })
+  const isAdmin = (authorization: string | undefined): boolean => {
+    const { adminToken } = relay.secrets
+    return adminToken !== undefined && bearerDigest(authorization) === digest(adminToken)
+  }
   const admin: MiddlewareHandler = async (c, next) =>
-    daemon.isAdmin(c.req.header('authorization'))
+    isAdmin(c.req.header('authorization'))
       ? next()
       : unauthorized(c, "This needs the admin token: link.admin-token in the relay's config")
 
-  const publisherOf = (authorization: string | undefined): Publisher | undefined => {
-    const service = daemon.links.services.find(authorization)
-    if (service) {
-      return {
-        name: service.grant.name,
-        grant: () => service.grant,
-        spend: (bytes) => service.spend(bytes, performance.now()),
-      }
-    }
-    if (!daemon.isAdmin(authorization)) return undefined
-    const { channels } = daemon.config.settings
-    return { name: ADMIN, grant: (name = 'craftbus-cli') => ({ name, channels, publishOnly: true }), spend: () => true }
+  const publisherOf = (authorization: string | undefined): PublisherFor | undefined => {
+    const { services } = relay.links
+    const service = services.find(authorization)
+    if (service) return (origin) => services.claim(service, origin)
+    if (!isAdmin(authorization)) return undefined
+    const { channels } = relay.config.settings
+    // The admin may speak as anyone.
+    return (name = 'craftbus-cli') => ({
+      kind: 'service',
+      name: ADMIN,
+      grant: { name, channels, publishOnly: true },
+      spend: () => true,
+    })
   }
 
   const self = ["'self'"]
@@ -52,8 +58,8 @@ export function createRoutes(daemon: Daemon): Hono {
       },
     }),
   )
-  app.get('/healthz', (c) => (daemon.links.accepting ? c.text('ok\n') : c.text('stopping\n', 503)))
-  app.get('/metrics', async (c) => c.text(await renderMetrics(daemon.monitor, inspector.gauges())))
+  app.get('/healthz', (c) => (relay.links.accepting ? c.text('ok\n') : c.text('stopping\n', 503)))
+  app.get('/metrics', async (c) => c.text(await renderMetrics(relay.monitor, inspector.gauges())))
   app.get('/status', admin, async (c) => c.json(await inspector.status()))
   app.get('/doctor', admin, async (c) => {
     const facts = await inspector.facts(true)
@@ -62,9 +68,9 @@ export function createRoutes(daemon: Daemon): Hono {
   app.get('/tap', admin, (c) => {
     // Hono answers HEAD with this handler too, and would never read or cancel the stream.
     if (c.req.method === 'HEAD') return c.body(null)
-    if (daemon.taps.length >= MAX_WATCHERS) return c.json({ error: `${MAX_WATCHERS} taps are already open` }, 429)
+    if (relay.taps.length >= MAX_WATCHERS) return c.json({ error: `${MAX_WATCHERS} taps are already open` }, 429)
     const { type: types = [], origin: origins = [], heartbeats } = c.req.queries()
-    const { stream } = new Tap(board, { types, origins, heartbeats: heartbeats !== undefined })
+    const { stream } = new Tap(router, { types, origins, heartbeats: heartbeats !== undefined })
     return c.body(stream, 200, { 'content-type': 'application/x-ndjson', 'x-accel-buffering': 'no' })
   })
 
@@ -81,7 +87,7 @@ export function createRoutes(daemon: Daemon): Hono {
       return c.json({ error: 'The body must be JSON, such as {"type":"changed","payload":"42"}' }, 400)
     const publisher = publisherOf(c.req.header('authorization'))
     if (!publisher) return unauthorized(c, 'The token was revoked')
-    const result = publishJson(board, publisher, json)
+    const result = publishJson(router, publisher, json)
     return 'error' in result ? c.json({ error: result.error }, result.status) : c.json(result)
   })
 
@@ -91,7 +97,7 @@ export function createRoutes(daemon: Daemon): Hono {
   })
   app.notFound((c) => c.json({ error: 'No such route. To publish, POST to /publish' }, 404))
   app.onError((error, c) => {
-    log(daemon.logger, 'error', 'An HTTP request failed', error)
+    log(relay.logger, 'error', 'An HTTP request failed', error)
     return c.json({ error: "Internal error; see the relay's log" }, 500)
   })
   return app

@@ -29,11 +29,15 @@ export function readSecrets(config: Config): Secrets {
     const key = ['services', name]
     const secret = config.secret(key, 'token', token)
     if (!secret) throw config.file.error(key, 'needs a token, token-file or token-env')
-    if (owners.has(secret))
-      throw config.file.error(key, `has the same token as ${owners.get(secret)}. Each needs its own`)
-    owners.set(secret, key.join('.'))
-    const { channels = config.settings.channels, types, 'publish-only': publishOnly } = service
-    return { name, token: secret, channels, types, publishOnly }
+    const previous = config.secret(key, 'previous-token', token)
+    const tokens = [...new Set([secret, previous ?? secret])]
+    for (const each of tokens) {
+      if (owners.has(each))
+        throw config.file.error(key, `has the same token as ${owners.get(each)}. Each needs its own`)
+      owners.set(each, key.join('.'))
+    }
+    const { names, channels = config.settings.channels, types, 'publish-only': publishOnly } = service
+    return { name, tokens, names, channels, types, publishOnly }
   })
   return { adminToken, services, tls: readLinkTls(config), broker: readBroker(config) }
 }

@@ -73,22 +73,34 @@ export class TomlFile {
     return undefined
   }
 
-  /** The parser keeps no positions, so this finds the shortest start of the file that has the key, or else its table. */
+  /** The parser keeps no positions, so this bisects for the shortest start of the file that has the key, or its table. */
   #lineOf(key: KeyPath): number | undefined {
     if (key.length === 0) return undefined
+    if (valueAt(this.data, key) === undefined) return this.#lineOf(key.slice(0, -1))
     const lines = this.#text.split(/\r?\n/)
-    let before = 0
-    for (let count = 1; count <= lines.length; count++) {
-      let value: unknown
-      try {
-        value = parse(lines.slice(0, count).join('\n'))
-      } catch {
-        continue
-      }
-      for (const part of key) value = (value as Record<PropertyKey, unknown> | undefined)?.[part]
-      if (value !== undefined) return before + 1
-      before = count
+    let [without, within] = [0, lines.length]
+    while (within - without > 1) {
+      const middle = (without + within) >> 1
+      const start = wholeStart(lines, middle, within)
+      if (start && valueAt(start.data, key) === undefined) without = start.count
+      else within = middle
     }
-    return this.#lineOf(key.slice(0, -1))
+    return without + 1
   }
+}
+
+export function valueAt(data: unknown, key: KeyPath): unknown {
+  return key.reduce<unknown>((value, part) => (value as Record<PropertyKey, unknown> | undefined)?.[part], data)
+}
+
+/** The shortest start, of `from` up to `before` lines, that does not end inside a value. */
+function wholeStart(lines: string[], from: number, before: number): { count: number; data: unknown } | undefined {
+  for (let count = from; count < before; count++) {
+    // Only such a line can end a value of several lines.
+    if (count > from && !/[\]}]|"""|'''/.test(lines[count - 1] ?? '')) continue
+    try {
+      return { count, data: parse(lines.slice(0, count).join('\n')) }
+    } catch {}
+  }
+  return undefined
 }

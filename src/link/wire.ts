@@ -1,23 +1,52 @@
-// The link's frames. docs/link.md describes them for other implementations.
+// The link's handshake and text frames. docs/link.md describes them for other implementations.
+import { escape as escapeQuery, unescape as unescapeQuery } from 'node:querystring'
+import { clip } from '../base/text.ts'
+import type { RosterUpdate } from '../bus/transport.ts'
 import type { Message } from '../message/message.ts'
 import { GAP, GOODBYE, HEARTBEAT, innerType, REPLY } from '../message/reserved.ts'
 
 export const SUBPROTOCOL = 'craftbus.v1'
-/** A batch is sent once it holds this much. */
-const BATCH_BYTES = 64 * 1024
 export const MAX_FRAME_BYTES = 128 * 1024
 
-/** What a service may do. */
+/** Each holds percent-encoded UTF-8. */
+export const HEADERS = {
+  name: 'craftbus-name',
+  /** The same on each of one client's reconnects, so that the relay can end the link that it replaces. */
+  client: 'craftbus-client',
+  reason: 'craftbus-reason',
+} as const
+
+/** Through bytes, which replaces half of a surrogate pair. */
+export function encodeHeader(text: string): string {
+  return escapeQuery(Buffer.from(text).toString())
+}
+
+export function decodeHeader(value: string | string[] | undefined): string | undefined {
+  return typeof value === 'string' ? unescapeQuery(value) : undefined
+}
+
+/** What a member may do. */
 export interface Grant {
   name: string
   channels: string[]
   /** Absent: any. */
   types?: string[] | undefined
   publishOnly: boolean
+  /** Whether others are expected under this name: workers, or the same server through its players. */
+  shared?: boolean
 }
 
-/** Text frames. Each side ignores an `op` or a field that it does not know. */
-export type Control = ({ op: 'grant' } & Grant) | { op: 'subscribe' | 'unsubscribe'; channel: string }
+/** Each side ignores an `op` or a field that it does not know. */
+export type ToMember =
+  | ({ op: 'grant' } & Grant)
+  | ({ op: 'roster'; channel: string } & RosterUpdate)
+  | { op: 'refused'; channel: string; reason: 'malformed' | 'not-allowed'; type?: string | undefined; message: string }
+  | { op: 'warning'; channel: string; message: string }
+
+export type ToRelay =
+  | { op: 'subscribe'; channel: string; heartbeats?: 'roster' | 'none'; responds?: string[] | undefined }
+  | { op: 'responds'; channel: string; responds: string[] | undefined }
+  | { op: 'leaving' | 'unsubscribe'; channel: string }
 
 const ALWAYS_ALLOWED = new Set([HEARTBEAT, GOODBYE, GAP, REPLY])
 
@@ -26,8 +55,9 @@ export function channelRefusal({ name, channels }: Grant, channel: string): stri
   return `The service ${name} may not use the channel ${channel}, only ${channels.join(', ')}`
 }
 
-export function originRefusal({ name }: Grant, origin: string): string | undefined {
-  return origin === name ? undefined : `The token belongs to the service ${name}, so the server id cannot be ${origin}`
+export function originRefusal({ name }: Pick<Grant, 'name'>, origin: string): string | undefined {
+  if (origin === name) return undefined
+  return `The token belongs to the service ${name}, so the server id cannot be ${clip(origin, 100)}`
 }
 
 /** Both ends judge a message by this, so that `publish` can return false for what the relay would turn away. */
@@ -37,95 +67,4 @@ export function messageRefusal(grant: Grant, message: Message): string | undefin
     return originRefusal(grant, message.origin)
   }
   return `The service ${name} may not publish that type, only ${types.join(', ') || 'none'}`
-}
-
-/** Gathers one tick's messages into binary frames: the channel behind its length, then each message behind its own. */
-export class Batcher {
-  readonly #send: (frame: Buffer) => void
-  #channel = ''
-  #messages: Uint8Array[] = []
-  #bytes = 0
-
-  constructor(send: (frame: Buffer) => void) {
-    this.#send = send
-  }
-
-  add(channel: string, data: Uint8Array): void {
-    if (channel !== this.#channel) this.flush()
-    this.#channel = channel
-    if (this.#messages.push(data) === 1) process.nextTick(this.flush)
-    this.#bytes += 2 + data.length
-    if (this.#bytes >= BATCH_BYTES) this.flush()
-  }
-
-  readonly flush = (): void => {
-    if (this.#messages.length === 0) return
-    const frame = encodeBatch(this.#channel, this.#messages, this.#bytes)
-    this.#messages = []
-    this.#bytes = 0
-    this.#send(frame)
-  }
-}
-
-let last: { channel: string; messages: Uint8Array[]; frame: Buffer } | undefined
-
-function encodeBatch(channel: string, messages: Uint8Array[], bytes: number): Buffer {
-  // A relay's subscribers mostly get the very same messages, one after the other.
-  const previous = last
-  if (previous?.channel === channel && previous.messages.length === messages.length) {
-    if (messages.every((data, i) => data === previous.messages[i])) return previous.frame
-  }
-  const frame = Buffer.allocUnsafe(1 + channel.length + bytes)
-  frame[0] = channel.length
-  let at = 1 + frame.write(channel, 1, 'latin1')
-  for (const data of messages) {
-    frame[at] = data.length >> 8
-    frame[at + 1] = data.length
-    frame.set(data, at + 2)
-    at += 2 + data.length
-  }
-  last = { channel, messages, frame }
-  return frame
-}
-
-/** The class behind `subarray`, whose checks and lookups cost more than the rest of reading a message. */
-const View = Reflect.get(Buffer, Symbol.species) as new (
-  memory: ArrayBufferLike,
-  offset: number,
-  length: number,
-) => Buffer
-
-/** Reads a binary frame's messages one by one. */
-export class BatchReader {
-  readonly channel: string
-  /** Messages read so far. */
-  count = 0
-  readonly #frame: Buffer
-  readonly #memory: ArrayBufferLike
-  readonly #offset: number
-  #at: number
-
-  constructor(frame: Buffer) {
-    this.#frame = frame
-    this.#memory = frame.buffer
-    this.#offset = frame.byteOffset
-    this.#at = 1 + (frame[0] ?? 0)
-    this.channel = frame.toString('latin1', 1, this.#at)
-  }
-
-  /** Once `next` has returned undefined: whether the frame ended where a message did. */
-  get whole(): boolean {
-    return this.#at === this.#frame.length
-  }
-
-  next(): Buffer | undefined {
-    const frame = this.#frame
-    const start = this.#at + 2
-    if (start > frame.length) return undefined
-    const end = start + (((frame[start - 2] as number) << 8) | (frame[start - 1] as number))
-    if (end > frame.length) return undefined
-    this.#at = end
-    this.count++
-    return new View(this.#memory, this.#offset + start, end - start)
-  }
 }

@@ -7,6 +7,18 @@ export const GAP = 'craftbus:gap'
 export const DIRECT = 'craftbus:direct'
 export const REQUEST = 'craftbus:request'
 export const REPLY = 'craftbus:reply'
+/** Takes the place, and the number, of a request that another worker got. */
+export const SKIPPED = 'craftbus:skipped'
+/** Asks tracked members for a heartbeat now. */
+export const ROLL_CALL = 'craftbus:roll-call'
+
+/** The `to` of a request for all members. No server id is blank. */
+export const EVERYONE = ''
+/** A reply's `error`. */
+export const NO_HANDLER = 'no-handler'
+export const FAILED = 'failed'
+/** The payload of a heartbeat from a member that expects others under its id. */
+export const SHARED_ID = 'shared'
 
 const HEARTBEAT_BYTES = Buffer.from(`\0${String.fromCharCode(HEARTBEAT.length)}${HEARTBEAT}`)
 

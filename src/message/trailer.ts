@@ -1,4 +1,5 @@
 import { asBuffer } from '../base/bytes.ts'
+import { type Message, writeMessage } from './message.ts'
 import { utfEnd } from './modified-utf8.ts'
 
 /** What a tracked bus puts after the payload, where StoneLib does not look. */
@@ -11,18 +12,19 @@ export interface Trailer {
 
 /** Kept free in a tracked message, so that a later trailer can grow without refusing more messages. */
 export const TRAILER_RESERVE = 64
-export const TRAILER_BYTES = 16
+const TRAILER_BYTES = 16
 
 const MAGIC = 0xcb
 const VERSION = 1
 
-/** Fills the last `TRAILER_BYTES` of `data`. */
-export function writeTrailer(data: Buffer, { instance, sequence }: Trailer): void {
-  const at = data.length - TRAILER_BYTES
+/** Encodes a message of `at` bytes, and its trailer. */
+export function withTrailer(message: Message, at: number, { instance, sequence }: Trailer): Buffer {
+  const data = writeMessage(message, at + TRAILER_BYTES)
   data[at] = MAGIC
   data[at + 1] = VERSION
   data.write(instance, at + 2, 'hex')
   data.writeUIntBE(sequence, at + 10, 6)
+  return data
 }
 
 /** The trailer of a well-formed message. Other trailing bytes, and other versions, count as none. */

@@ -25,7 +25,8 @@ export function diagnose(facts: Facts): Finding[] {
   return findings.filter((finding) => !ignored(finding))
 }
 
-function* checkRelay({ relay, velocity, backends }: Facts): Generator<Finding> {
+function* checkRelay({ relay, velocity, backends, configWarnings = [] }: Facts): Generator<Finding> {
+  yield* configWarnings
   if (relay === 'config-changed') {
     yield {
       id: 'config-changed',
@@ -130,7 +131,7 @@ function* checkTraffic({ name, down, live }: BackendFacts, { channels, services 
   }
 }
 
-function* checkServerIds({ backends, services }: Facts): Generator<Finding> {
+function* checkServerIds({ backends, services, duplicateLinks = [] }: Facts): Generator<Finding> {
   const users = new Map<string, { id: string; names: string[] }>()
   for (const { name, gateway, live } of backends) {
     // A gateway also sees the messages of every other backend.
@@ -144,6 +145,7 @@ function* checkServerIds({ backends, services }: Facts): Generator<Finding> {
   const shared = new Map(
     [...users.values()].filter(({ names }) => names.length > 1).map(({ id, names }) => [clip(id, 64), names]),
   )
+  for (const id of duplicateLinks) shared.set(id, ['One link', 'another'])
   for (const [id, names] of shared) {
     yield {
       id: `duplicate-id/${id}`,
@@ -174,7 +176,8 @@ function* checkVelocity({ velocity, backends }: Facts): Generator<Finding> {
 }
 
 function* checkOthers({ services, broker }: Facts): Generator<Finding> {
-  for (const service of services) if (service.malformed) yield malformed(service.name)
+  const garbling = services.filter((service) => service.malformed).map(({ name, fleet }) => fleet ?? name)
+  for (const name of new Set(garbling)) yield malformed(name)
   if (broker?.malformed) yield malformed('broker')
   if (broker?.down) {
     yield {

@@ -1,4 +1,5 @@
 import type { Address } from '../base/address.ts'
+import type { Finding } from './report.ts'
 
 /** All that the doctor goes by. */
 export interface Facts {
@@ -7,7 +8,11 @@ export interface Facts {
   /** Velocity's `[servers]`, or why they could not be read. */
   velocity?: Record<string, Address> | string | undefined
   /** Only from a running relay. */
-  services: { name: string; linked: boolean; malformed: boolean }[]
+  services: { name: string; linked: boolean; malformed: boolean; fleet?: string | undefined }[]
+  /** Names that two live links of a fleet use. */
+  duplicateLinks?: string[]
+  /** What the config says that is probably not meant. */
+  configWarnings?: Finding[]
   broker?: { down: boolean; malformed: boolean; conflicts: string[] } | undefined
   /** What is wrong with the relay itself. */
   relay?: 'down' | 'config-changed' | undefined

@@ -1,8 +1,13 @@
 import { Counter, Gauge, Registry } from 'prom-client'
-import { isDrop, type Monitor } from './monitor.ts'
+import { isDrop } from '../relay/envelope.ts'
+import type { Monitor } from './monitor.ts'
 import type { BackendStatus, Status } from './report.ts'
 
-export type Gauges = Pick<Status, 'services' | 'broker'> & { backends: Omit<BackendStatus, 'up'>[] }
+export interface Gauges extends Pick<Status, 'broker'> {
+  backends: Omit<BackendStatus, 'up' | 'links'>[]
+  /** One for each `[services]` section. */
+  services: { name: string; links: number }[]
+}
 
 /** Prometheus text, built at each scrape, so that routing pays only for plain counters. */
 export function renderMetrics(monitor: Monitor, { backends, services, broker }: Gauges): Promise<string> {

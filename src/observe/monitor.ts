@@ -1,13 +1,12 @@
-import { Message } from '../message/message.ts'
-import { DROPS, type Endpoint, type Envelope, type Outcome, type Source } from '../relay/proxy-server.ts'
-import type { Observer, Outcomes } from '../relay/switchboard.ts'
+import type { Logger } from '../base/logger.ts'
+import { every } from '../base/timing.ts'
+import { type Delivery, type Envelope, isDrop, type Outcome, type Source } from '../relay/envelope.ts'
+import type { Observer } from '../relay/router.ts'
 import type { Status } from './report.ts'
 
 const SAMPLES = 120
 /** How long the doctor remembers a fault that has stopped. */
 const RECENT_MS = 10 * 60_000
-
-export const isDrop = (outcome: Outcome): boolean => (DROPS as readonly Outcome[]).includes(outcome)
 
 /** The counts for one backend, service or broker. Names come from the config alone, so there are few. */
 export class Tally {
@@ -21,7 +20,7 @@ export class Tally {
   readonly origins = new Map<string, string>()
   readonly #lastFault = new Map<Outcome, number>()
 
-  constructor({ kind, name }: Source) {
+  constructor(kind: Source['kind'], name: string) {
     this.kind = kind
     this.name = name
   }
@@ -46,50 +45,39 @@ export class Monitor implements Observer {
   readonly rates: Status['rates'] = []
   readonly #tallies = new Map<string, Tally>()
   readonly #bySource = new WeakMap<Source, Tally>()
-  /** Lined up with the latest list of endpoints, so that a delivery costs no lookup. */
-  #aligned: { endpoints: readonly Endpoint[]; tallies: Tally[] } = { endpoints: [], tallies: [] }
   #totals = { messages: 0, drops: 0 }
-  readonly #timer = setInterval(() => this.#sample(), 1000).unref()
+  readonly #timer: NodeJS.Timeout
+
+  constructor(logger: Logger) {
+    this.#timer = every(1000, logger, 'Sampling the rates', () => this.#sample())
+  }
 
   get tallies(): Tally[] {
     return [...this.#tallies.values()]
   }
 
   of(source: Source): Tally {
+    const name = source.group ?? source.name
     const known = this.#bySource.get(source)
-    if (known?.name === source.name) return known
-    const key = `${source.kind} ${source.name}`
-    const tally = this.#tallies.get(key) ?? new Tally(source)
+    if (known?.name === name) return known
+    const key = `${source.kind} ${name}`
+    const tally = this.#tallies.get(key) ?? new Tally(source.kind, name)
     this.#tallies.set(key, tally)
     this.#bySource.set(source, tally)
     return tally
   }
 
-  routed({ channel, data, from }: Envelope, endpoints: readonly Endpoint[], outcomes: Outcomes): void {
+  routed({ channel, label, from }: Envelope, deliveries: readonly Delivery[]): void {
     if (from === 'client') return
     const source = this.of(from)
     source.published++
-    // A service's messages were already read when they were admitted.
-    if (from.kind !== 'service') {
-      const origin = Message.decode(data)?.origin
-      if (origin === undefined) source.fault('malformed')
-      else source.origins.set(channel, origin)
-    }
-    if (this.#aligned.endpoints !== endpoints)
-      this.#aligned = { endpoints, tallies: endpoints.map((each) => this.of(each)) }
-    for (let i = 0; i < outcomes.length; i++) {
-      const outcome = outcomes[i]
-      if (outcome) this.#aligned.tallies[i]?.count(outcome)
-    }
+    if (!label) source.fault('malformed')
+    else if (from.kind === 'backend') source.origins.set(channel, label.message.origin)
+    for (const { to, outcome } of deliveries) this.of(to).count(outcome)
   }
 
-  settled(_envelope: Envelope, at: Source, outcome: Outcome): void {
-    this.of(at).count(outcome)
-  }
-
-  /** A reload may have renamed an endpoint. */
-  realign(): void {
-    this.#aligned = { endpoints: [], tallies: [] }
+  settled(_envelope: Envelope, { to, outcome }: Delivery): void {
+    this.of(to).count(outcome)
   }
 
   close(): void {

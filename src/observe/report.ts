@@ -17,12 +17,15 @@ export interface BackendStatus {
   /** Players who could carry a message now. */
   carriers: number
   queued: number
+  /** Of the linked member with its name, which is the same server. */
+  links: number
 }
 
 export interface Status {
   channels: string[]
   backends: BackendStatus[]
-  services: { name: string; links: number }[]
+  /** Each section that is no fleet or has no link, and each linked name of a fleet. Not those among `backends`. */
+  services: { name: string; links: number; fleet?: string | undefined }[]
   broker?: { connected: boolean } | undefined
   /** One sample a second, oldest first. */
   rates: { messages: number; drops: number }[]

@@ -1,9 +1,8 @@
 import { asBuffer } from '../base/bytes.ts'
-import { Message } from '../message/message.ts'
+import type { Message } from '../message/message.ts'
 import { HEARTBEAT, innerType } from '../message/reserved.ts'
-import type { Endpoint, Envelope, Outcome, Source } from '../relay/proxy-server.ts'
-import type { Observer, Outcomes, Switchboard } from '../relay/switchboard.ts'
-import { isDrop } from './monitor.ts'
+import { type Delivery, type Envelope, isDrop, type Outcome, oneForEachName } from '../relay/envelope.ts'
+import type { Observer, Router } from '../relay/router.ts'
 import type { TapEvent, TapLine } from './report.ts'
 
 export interface TapFilter {
@@ -24,18 +23,18 @@ function kindOf(outcome: Outcome): TapEvent['outcomes'][number]['kind'] {
   return outcome === 'sent' ? 'delivered' : outcome === 'queued' ? 'queued' : isDrop(outcome) ? 'dropped' : 'skipped'
 }
 
-/** One watcher's live view: lines of JSON. It observes the switchboard only while its stream is open. */
+/** One watcher's live view: lines of JSON. It observes the router only while its stream is open. */
 export class Tap implements Observer {
   readonly stream: ReadableStream<Uint8Array>
-  readonly #board: Switchboard
+  readonly #router: Router
   readonly #filter: TapFilter
   readonly #timer = setInterval(() => this.#tick(), 1000).unref()
   #output!: ReadableStreamDefaultController<Uint8Array>
   #allowance = MAX_EVENTS_PER_SECOND
   #missed = 0
 
-  constructor(board: Switchboard, filter: TapFilter) {
-    this.#board = board
+  constructor(router: Router, filter: TapFilter) {
+    this.#router = router
     this.#filter = filter
     this.stream = new ReadableStream<Uint8Array>(
       {
@@ -46,16 +45,16 @@ export class Tap implements Observer {
       },
       { highWaterMark: MAX_BACKLOG_BYTES, size: (line) => line.length },
     )
-    board.observers.add(this)
+    router.observers.add(this)
     this.#write()
   }
 
-  routed(envelope: Envelope, endpoints: readonly Endpoint[], outcomes: Outcomes): void {
-    this.#show(envelope, endpoints, outcomes)
+  routed(envelope: Envelope, deliveries: readonly Delivery[]): void {
+    this.#show(envelope, deliveries)
   }
 
-  settled(envelope: Envelope, at: Source, outcome: Outcome): void {
-    this.#show(envelope, [at], [outcome])
+  settled(envelope: Envelope, delivery: Delivery): void {
+    this.#show(envelope, [delivery])
   }
 
   close(): void {
@@ -67,8 +66,8 @@ export class Tap implements Observer {
     return (this.#output.desiredSize ?? 0) > 0
   }
 
-  #show({ channel, data, from }: Envelope, targets: readonly Source[], outcomes: Outcomes): void {
-    const message = Message.decode(data)
+  #show({ channel, data, from, label }: Envelope, deliveries: readonly Delivery[]): void {
+    const message = label?.message ?? null
     if (!this.#matches(message)) return
     if (this.#allowance-- <= 0 || !this.#hasRoom) return void this.#missed++
     this.#write({
@@ -77,9 +76,11 @@ export class Tap implements Observer {
       from: from === 'client' ? from : from.name,
       message,
       hex: message ? undefined : asBuffer(data).toString('hex', 0, HEX_BYTES),
-      outcomes: outcomes.flatMap((outcome, i) =>
-        outcome ? { name: targets[i]?.name ?? '', outcome, kind: kindOf(outcome) } : [],
-      ),
+      outcomes: oneForEachName(deliveries).map(({ to, outcome }) => ({
+        name: to.name,
+        outcome,
+        kind: kindOf(outcome),
+      })),
     })
   }
 
@@ -105,6 +106,6 @@ export class Tap implements Observer {
 
   #stop(): void {
     clearInterval(this.#timer)
-    this.#board.observers.delete(this)
+    this.#router.observers.delete(this)
   }
 }

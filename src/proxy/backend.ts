@@ -3,13 +3,14 @@ import { type Address, formatAddress } from '../base/address.ts'
 import { reasonOf } from '../base/errors.ts'
 import type { QuietLog } from '../base/logger.ts'
 import { clip } from '../base/text.ts'
+import { HEARTBEAT } from '../message/reserved.ts'
 import { MAX_SERVERBOUND_DATA } from '../protocol/channels.ts'
 import { type FilterEvents, OnlineMode, UnknownVersion } from '../protocol/connection-filter.ts'
 import { ProtocolError } from '../protocol/fields.ts'
 import type { PacketIds } from '../protocol/versions.ts'
 import { CarrierPool } from '../relay/carrier-pool.ts'
-import type { Endpoint, Envelope, Outcome } from '../relay/proxy-server.ts'
-import type { Switchboard } from '../relay/switchboard.ts'
+import { type Endpoint, type Envelope, labelled, type Outcome } from '../relay/envelope.ts'
+import type { Router } from '../relay/router.ts'
 import type { Limits } from './limits.ts'
 import type { Session } from './session.ts'
 
@@ -20,7 +21,7 @@ const UNREAD = new Uint8Array()
 
 /** What all of a proxy's backends and sessions have in common. */
 export interface Shared {
-  readonly board: Switchboard
+  readonly router: Router
   readonly log: QuietLog
   limits: Limits
   protocols: ReadonlyMap<number, PacketIds>
@@ -42,6 +43,8 @@ export class Backend implements Endpoint {
   readonly listening = new Set<string>()
   readonly unknownVersions = new Set<number>()
   onlineMode = false
+  /** The channels on which it has a tracked member, since it was last empty. */
+  readonly #tracked = new Set<string>()
 
   constructor(name: string, address: Address, gateway: boolean, shared: Shared) {
     this.name = name
@@ -52,23 +55,25 @@ export class Backend implements Endpoint {
       messagesPerSecond: () => shared.limits.messagesPerSecond,
       // StoneLib's relay passes all that a gateway sends through one player of each other backend, unpaced.
       sharedBudget: gateway,
-      settled: (envelope, outcome) => shared.board.settle(envelope, this, outcome),
+      settled: (envelope, outcome) => shared.router.settle(envelope, this, outcome),
     })
   }
 
   deliver(envelope: Envelope): Outcome {
+    // StoneLib ignores heartbeats, and a large fleet's would use up a carrier's budget.
+    if (envelope.label?.message.type === HEARTBEAT && !this.#tracked.has(envelope.channel)) return 'not-subscribed'
     return envelope.data.length > MAX_SERVERBOUND_DATA ? 'too-large' : this.pool.deliver(envelope)
   }
 
   filterEvents(session: Session, loggedIn: () => void): FilterEvents {
-    const { board } = this.shared
+    const { router } = this.shared
     return {
-      channels: board.channels,
+      channels: router.channels,
       gateway: this.gateway,
       idsFor: (protocol) => this.shared.protocols.get(protocol),
       joining: () => {
         // It may have restarted with other plugins.
-        if (this.pool.players === 0) this.listening.clear()
+        if (this.pool.players === 0) for (const channels of [this.listening, this.#tracked]) channels.clear()
         this.pool.add(session)
       },
       loggedIn: () => {
@@ -78,7 +83,9 @@ export class Backend implements Endpoint {
       windowChanged: () => this.pool.wake(),
       message: (channel, data) => {
         this.listening.add(channel)
-        board.route({ channel, data: Buffer.from(data), from: this, sender: this.name })
+        const envelope = labelled(channel, Buffer.from(data), this)
+        if (envelope.label?.trailer) this.#tracked.add(channel)
+        router.route(envelope)
       },
       dropped: (channel, reason) => {
         const envelope: Envelope = {
@@ -87,7 +94,7 @@ export class Backend implements Endpoint {
           from: reason === 'from-client' ? 'client' : this,
           sender: this.name,
         }
-        board.settle(envelope, this, reason)
+        router.settle(envelope, this, reason)
       },
       listening: (channels, listens) => {
         for (const channel of channels) {

@@ -1,6 +1,6 @@
 import { Budget } from './budget.ts'
+import type { Envelope, Outcome } from './envelope.ts'
 import { FairQueue, type Queued } from './fair-queue.ts'
-import type { Envelope, Outcome } from './proxy-server.ts'
 
 /** A player's connection to a backend, from the start of its login. */
 export interface Carrier {

@@ -1,4 +1,4 @@
-import type { Envelope } from './proxy-server.ts'
+import type { Envelope } from './envelope.ts'
 
 const MAX_QUEUED_MESSAGES = 10_000
 const MAX_QUEUED_BYTES = 16 * 1024 * 1024

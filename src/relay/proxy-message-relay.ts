@@ -1,6 +1,16 @@
 import { type Logger, QuietLog } from '../base/logger.ts'
 import { requireChannel } from '../message/channel.ts'
-import type { Endpoint, Envelope, Outcome, ProxyServer } from './proxy-server.ts'
+import type { Endpoint, Envelope, Outcome } from './envelope.ts'
+import { offer } from './router.ts'
+
+/** One outcome for each of the endpoints, in order, with none for the sender. */
+export type Route = (envelope: Envelope, endpoints: readonly Endpoint[]) => readonly (Outcome | undefined)[]
+
+/** What a relay needs of the thing that holds the connections. */
+export interface ProxyServer {
+  /** Consumes every message on `channel` and hands it to `route`, until the returned function is called. */
+  intercept(channel: string, route: Route): () => void
+}
 
 /** Fans one channel's messages out, unread, to every endpoint but the one that they came from. */
 export class ProxyMessageRelay {
@@ -16,26 +26,14 @@ export class ProxyMessageRelay {
   }
 
   register(): void {
-    this.#release ??= this.#proxy.intercept(this.channel, (envelope, endpoints) => this.#route(envelope, endpoints))
+    this.#release ??= this.#proxy.intercept(this.channel, (envelope, endpoints) =>
+      envelope.from === 'client' ? [] : endpoints.map((endpoint) => offer(envelope, endpoint, this.#log)),
+    )
   }
 
   unregister(): void {
     this.#release?.()
     this.#release = undefined
     this.#log.close()
-  }
-
-  #route(envelope: Envelope, endpoints: readonly Endpoint[]): (Outcome | undefined)[] {
-    if (envelope.from === 'client') return []
-    return endpoints.map((endpoint) => (endpoint === envelope.from ? undefined : this.#deliver(envelope, endpoint)))
-  }
-
-  #deliver(envelope: Envelope, endpoint: Endpoint): Outcome {
-    try {
-      return endpoint.deliver(envelope)
-    } catch (error) {
-      this.#log.warn(endpoint.name, `Failed to relay a message to ${endpoint.name}`, error)
-      return 'failed'
-    }
   }
 }

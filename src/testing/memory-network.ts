@@ -1,9 +1,8 @@
 import { CraftbusError, MAX_DELAY_MS, requireInRange } from '../base/errors.ts'
 import { type Deferred, deferred } from '../base/timing.ts'
 import type { Transport } from '../bus/transport.ts'
-import { ProxyMessageRelay } from '../relay/proxy-message-relay.ts'
-import type { Envelope } from '../relay/proxy-server.ts'
-import { Switchboard } from '../relay/switchboard.ts'
+import type { Envelope } from '../relay/envelope.ts'
+import { Router } from '../relay/router.ts'
 import { MemoryNode } from './memory-node.ts'
 import { seededRandom } from './random.ts'
 
@@ -32,7 +31,7 @@ export interface MemoryService extends Transport {
 
 /** A network in memory, with the real relay's routing, for testing handlers and caches. It works with fake timers. */
 export class MemoryNetwork {
-  readonly #board = new Switchboard(console)
+  readonly #router = new Router(console)
   readonly #random: () => number
   #faults = { loss: 0, duplication: 0, min: 0, max: 0 }
   #cutOff = new Set<string>()
@@ -68,7 +67,7 @@ export class MemoryNetwork {
 
   /** These members reach only each other, and nobody is told: `publish` still returns true. */
   partition(...names: string[]): void {
-    const unknown = names.find((name) => !this.#board.endpoints.some((node) => node.name === name))
+    const unknown = names.find((name) => ![...this.#router.receivers].some((node) => node.name === name))
     if (unknown !== undefined) throw new CraftbusError('INVALID_ARGUMENT', `The network has no member named ${unknown}`)
     this.#cutOff = new Set(names)
   }
@@ -88,13 +87,13 @@ export class MemoryNetwork {
   }
 
   #add(name: string, kind: MemoryNode['kind']): MemoryNode {
-    const board = this.#board
+    const router = this.#router
     const node = new MemoryNode(name, kind, {
-      serve: (channel) => board.channels.has(channel) || new ProxyMessageRelay(board, console, channel).register(),
-      route: (envelope) => board.route(envelope),
+      serve: (channel) => router.channels.add(channel),
+      route: (envelope) => router.route(envelope),
       carry: (envelope, to, arrive) => this.#carry(envelope, to, arrive),
     })
-    board.attach(node)
+    router.receivers.add(node)
     return node
   }
 

@@ -1,8 +1,8 @@
 import type { Member, Subscription, Transport } from '../bus/transport.ts'
-import type { Endpoint, Envelope, Outcome } from '../relay/proxy-server.ts'
+import { type Endpoint, type Envelope, labelled, type Outcome } from '../relay/envelope.ts'
 
 export interface Medium {
-  /** Makes sure that the channel has a relay. */
+  /** Makes sure that the router has the channel. */
   serve(channel: string): void
   route(envelope: Envelope): void
   /** Calls `arrive` later: once, twice or never. */
@@ -58,7 +58,7 @@ export class MemoryNode implements Transport, Endpoint {
         return connections.size > 0
       },
       send: (data) => {
-        if (connections.size > 0) this.#medium.route({ channel, data, from: this, sender: this.name })
+        if (connections.size > 0) this.#medium.route(labelled(channel, data, this))
         return connections.size > 0
       },
       close: async () => {

@@ -171,12 +171,13 @@ export async function startProxy(ports, { channels = [CHANNEL], server = {}, ...
   await proxy.listen()
   onTestFinished(() => proxy.close())
   const outcomes = []
-  proxy.board.observers.add({
-    routed: (_, endpoints, results) =>
-      results.forEach((outcome, i) => void (outcome && outcomes.push(`${endpoints[i].name} ${outcome}`))),
-    settled: (_, at, outcome) => outcomes.push(`${at.name} ${outcome}`),
+  const note = ({ to, outcome }) => outcomes.push(`${to.name} ${outcome}`)
+  proxy.router.observers.add({
+    routed: (_, deliveries) => deliveries.forEach(note),
+    settled: (_, delivery) => note(delivery),
   })
-  return { proxy, logger, relays, outcomes, port: (name) => proxy.address(name).port }
+  const attached = () => [...proxy.router.receivers]
+  return { proxy, attached, logger, relays, outcomes, port: (name) => proxy.address(name).port }
 }
 
 /** Raw backends `a` and `b` behind one relay. */

@@ -12,14 +12,18 @@ const WIDTH = 640
 const BOX = { width: 200, height: 48, step: 58 }
 const RELAY_WIDTH = 104
 
-function backendBox({ name, up, players, carriers, queued }: BackendStatus, { findings }: Status): Box {
+function backendBox({ name, up, players, carriers, queued, links }: BackendStatus, { findings }: Status): Box {
   if (!up) return { name, detail: 'down', health: 'bad' }
   const troubled = findings.some(({ id }) => !id.startsWith('no-carrier/') && id.split('/').includes(name))
-  const notes = [players === 0 ? 'empty' : count(players, 'player')]
-  if (players > 0 && carriers === 0) notes.push('no carrier')
+  const notes = [`${links > 0 ? 'linked, ' : ''}${players === 0 ? 'empty' : count(players, 'player')}`]
+  if (players > 0 && carriers + links === 0) notes.push('no carrier')
   if (queued > 0) notes.push(`${queued} queued`)
   if (troubled) notes.push('see doctor')
-  return { name, detail: notes.join(' · '), health: notes.length > 1 ? 'warn' : players === 0 ? 'idle' : 'good' }
+  return {
+    name,
+    detail: notes.join(' · '),
+    health: notes.length > 1 ? 'warn' : players + links === 0 ? 'idle' : 'good',
+  }
 }
 
 function column(boxes: Box[], side: 'left' | 'right', height: number): SVGElement[] {

@@ -1,0 +1,30 @@
+import { CraftbusError } from '../base/errors.ts'
+import { NAME, OUTBOX_ORIGIN } from '../link/names.ts'
+import { type Fleet, quote } from './init-template.ts'
+import { print, show } from './terminal.ts'
+
+/** `patterns` are as typed: several may share one flag, between commas. */
+export function planFleet(patterns: string[], services: string[]): Fleet {
+  const names = [...new Set(patterns.flatMap((each) => each.split(',')).map((name) => name.trim()))]
+  for (const name of names) {
+    const fail = (problem: string): never => {
+      throw new CraftbusError('INVALID_ARGUMENT', `--fleet ${quote(name)}: ${problem}`)
+    }
+    if (!NAME.test(name)) fail('a name must be 1 to 64 printable characters')
+    if (/^'.*'$/.test(name)) fail('this shell keeps single quotes. Use double ones')
+    if (name === OUTBOX_ORIGIN) fail("that is the outbox's origin")
+    if (services.includes(name)) fail('that is also a --service, which has its own token')
+  }
+  let section = 'servers'
+  while (services.includes(section)) section = `fleet-${section}`
+  return { section, names }
+}
+
+export function printPluginLines({ section, names }: Fleet, url: string, channel: string, config: string): void {
+  const id = quote((names[0] as string).replaceAll('*', '1'))
+  print(show(`Give each server the token of [services.${section}] in ${config}, and its own id: ${names.join(', ')}.`))
+  print('\nIn Node:\n')
+  print(`  const link = relayLink(${quote(url)}, { token: process.env.CRAFTBUS_TOKEN })`)
+  print(`  const bus = new MessageBus(link, ${quote(channel)}, ${id}, { track: true })`)
+  print('  await bus.register()\n')
+}

@@ -1,0 +1,22 @@
+import type { Logger } from '../base/logger.ts'
+import type { Bridge } from '../brokers/bridge.ts'
+import type { LinkEdge } from '../link/link-edge.ts'
+import type { Monitor } from '../observe/monitor.ts'
+import type { Tap } from '../observe/tap.ts'
+import type { ProxyEdge } from '../proxy/proxy-edge.ts'
+import type { Router } from '../relay/router.ts'
+import type { Config } from './config.ts'
+import type { Secrets } from './secrets.ts'
+
+/** A running relay, as its HTTP side reads it. A reload replaces some of these, so read them at each use. */
+export interface RelayParts {
+  readonly config: Config
+  readonly secrets: Secrets
+  readonly logger: Logger
+  readonly router: Router
+  readonly proxy: ProxyEdge
+  readonly links: LinkEdge
+  readonly bridge: Bridge | undefined
+  readonly monitor: Monitor
+  readonly taps: Tap[]
+}

@@ -1,0 +1,96 @@
+import { type Logger, QuietLog } from '../base/logger.ts'
+import type { Delivery, Envelope, Outcome, Receiver, Source } from './envelope.ts'
+import { ReturnPaths } from './return-paths.ts'
+
+/** Sees what happened. It has no say in routing. */
+export interface Observer {
+  routed(envelope: Envelope, deliveries: readonly Delivery[]): void
+  /** An outcome outside routing: a message turned away at its sender, or the end of one that was queued. */
+  settled?(envelope: Envelope, delivery: Delivery): void
+}
+
+export type FanOut = (envelope: Envelope, receivers: Iterable<Receiver>) => Delivery[]
+
+const DROP_LINES: Partial<Record<Outcome, (at: string) => string>> = {
+  'from-client': (at) => `a client on ${at} sent it`,
+  'too-large': (at) => `${at} sent more than 32767 bytes, which would get a player kicked`,
+  overflow: (at) => `overflow, the queue for ${at} is full. Publish less, or raise limits.messages-per-second`,
+  expired: (at) => `no player on ${at} could carry it in time`,
+  'player-left': (at) => `the last player on ${at} left before it could be carried`,
+  'old-client': (at) => `the players on ${at} are older than 1.13, and cannot carry a channel over 20 characters`,
+  'not-allowed': (at) => `the service ${at} may not use that channel, type or origin`,
+  malformed: (at) => `${at} sent bytes that are not a message`,
+}
+
+/** Offers a message to one receiver, unless it came from there. A fault there harms no other. */
+export function offer(envelope: Envelope, receiver: Receiver, log: QuietLog): Outcome | undefined {
+  if (receiver === envelope.from) return undefined
+  try {
+    return receiver.deliver(envelope)
+  } catch (error) {
+    log.warn(`failed ${receiver.group ?? receiver.name}`, `Failed to relay a message to ${receiver.name}`, error)
+    return 'failed'
+  }
+}
+
+/** The centre of a relay. Each edge attaches its receivers, and hands it what its senders publish. It never throws. */
+export class Router {
+  readonly channels = new Set<string>()
+  readonly receivers = new Set<Receiver>()
+  readonly observers = new Set<Observer>()
+  readonly #returnPaths = new ReturnPaths(this.receivers)
+  readonly #log: QuietLog
+  readonly #fanOut: FanOut
+
+  constructor(logger: Logger, fanOut?: FanOut) {
+    this.#log = new QuietLog(logger)
+    this.#fanOut = fanOut ?? ((envelope, receivers) => this.#toEach(envelope, receivers))
+  }
+
+  route(envelope: Envelope): readonly Delivery[] {
+    if (!this.channels.has(envelope.channel)) return []
+    const deliveries = this.#fanOut(envelope, this.#returnPaths.receiversFor(envelope))
+    for (const delivery of deliveries) if (delivery.outcome !== 'sent') this.#logDrop(envelope, delivery)
+    for (const observer of this.observers) {
+      try {
+        observer.routed(envelope, deliveries)
+      } catch (error) {
+        this.#observerFailed(error)
+      }
+    }
+    return deliveries
+  }
+
+  settle(envelope: Envelope, to: Source, outcome: Outcome): void {
+    this.#logDrop(envelope, { to, outcome })
+    for (const observer of this.observers) {
+      try {
+        observer.settled?.(envelope, { to, outcome })
+      } catch (error) {
+        this.#observerFailed(error)
+      }
+    }
+  }
+
+  close(): void {
+    this.#log.close()
+  }
+
+  #toEach(envelope: Envelope, receivers: Iterable<Receiver>): Delivery[] {
+    const deliveries: Delivery[] = []
+    for (const to of receivers) {
+      const outcome = offer(envelope, to, this.#log)
+      if (outcome) deliveries.push({ to, outcome })
+    }
+    return deliveries
+  }
+
+  #observerFailed(error: unknown): void {
+    this.#log.warn('observer', 'Failed to record a message that was routed', error)
+  }
+
+  #logDrop({ channel }: Envelope, { to, outcome }: Delivery): void {
+    const line = DROP_LINES[outcome]
+    if (line) this.#log.warn(`${outcome} ${to.group ?? to.name}`, `Dropped a message on ${channel}: ${line(to.name)}`)
+  }
+}
