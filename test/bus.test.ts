@@ -1,6 +1,6 @@
 import { pino } from 'pino'
 import * as v from 'valibot'
-import { describe, expect, test } from 'vitest'
+import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { z } from 'zod'
 import { Message, MessageBus, topic } from '../src/index.ts'
 import { MemoryNetwork } from '../src/testing/index.ts'
@@ -220,6 +220,45 @@ describe('requests', () => {
     await orphan
     const empty = await member(network.backend('empty'), 'empty')
     await expect(empty.bus.request('b', 'slow')).rejects.toMatchObject({ code: 'NOT_SENT' })
+  })
+
+  test('requestAll ends at its timeout with those that answered, and without track it takes whoever does', async () => {
+    const { network, a, b } = await pair({ track: true })
+    const [c, plain] = [
+      await member(network.service('c'), 'c', { track: true }),
+      await member(network.service('p'), 'p'),
+    ]
+    await network.settle()
+    b.bus.respond('online', () => 'yes')
+    network.partition('c')
+    const replies = new Map([['b', 'yes']])
+    expect(await a.bus.requestAll('online', '', { timeout: 20 })).toEqual({ replies, missing: ['c'] })
+    expect(await plain.bus.requestAll('online', '', { timeout: 20 })).toEqual({ replies, missing: [] })
+    await c.bus.unregister()
+    await expect(c.bus.requestAll('online')).rejects.toMatchObject({ code: 'NOT_SENT' })
+  })
+
+  test('a handler that outlasts unregister fails its caller instead of leaving it to time out', async () => {
+    const { network, a, b } = await pair()
+    vi.useFakeTimers()
+    onTestFinished(() => void vi.useRealTimers())
+    b.bus.respond('slow', () => new Promise(() => {}))
+    const reply = a.bus.request('b', 'slow', '', { timeout: 60_000 }).catch((error) => error)
+    await network.settle()
+    await Promise.all([b.bus.unregister(), vi.advanceTimersByTimeAsync(5000)])
+    expect(await reply).toMatchObject({ code: 'HANDLER_FAILED', message: expect.stringContaining('still running') })
+  })
+
+  test('a reply from another member than the one that was asked is ignored', async () => {
+    const { network, a, raw, seen } = await pair()
+    const reply = a.bus.request('away', 't')
+    await network.settle()
+    const { id } = JSON.parse(Message.decode(seen[0]).payload)
+    const answer = (origin) =>
+      raw.send(new Message('craftbus:reply', origin, `{"to":"a","type":"t","id":"${id}"}\n${origin}`).encode())
+    answer('b')
+    answer('away')
+    expect(await reply).toBe('away')
   })
 
   test('a reply that is too large or not text is a failure, not a timeout', async () => {

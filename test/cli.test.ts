@@ -3,8 +3,8 @@ import { join } from 'node:path'
 import { parse } from 'smol-toml'
 import { describe, expect, test } from 'vitest'
 import { Config } from '../src/daemon/config.ts'
-import { Message } from '../src/index.ts'
-import { CHANNEL, freePort, tempDir, until } from './support/basics.ts'
+import { Message, relayLink } from '../src/index.ts'
+import { CHANNEL, freePort, member, tempDir, until } from './support/basics.ts'
 import { rawBackend, rawJoin } from './support/raw.ts'
 import { ADMIN, CLI, craftbus, launch, spawnRelay, startRelay, tokenOf, writeConfig } from './support/relay.ts'
 import { plugin } from './support/wire.ts'
@@ -43,6 +43,25 @@ describe('init', () => {
     const block = parse(/^\[servers\][\s\S]*?\n\n/m.exec(result.stdout)?.[0] ?? '').servers
     return { ...result, cwd, block, path: join(cwd, 'craftbus.toml') }
   }
+
+  test('--fleet writes a token for many names, and prints the lines for the plugin without it', async () => {
+    const { path, stdout } = await init(
+      '--fleet',
+      'game-*',
+      '--fleet',
+      'hub, lobby',
+      '--first-port',
+      `${await freePort()}`,
+    )
+    const { link, services } = new Config(path).settings
+    expect(services.servers.names).toEqual(['game-*', 'hub', 'lobby'])
+    expect(stdout).toContain(`relayLink("ws://${link.listen}"`)
+    expect(stdout).not.toContain(services.servers.token)
+    await spawnRelay(path)
+    const { bus } = await member(relayLink(`ws://${link.listen}`, { token: services.servers.token }), 'game-7')
+    expect(bus.connected).toBe(true)
+    for (const bad of ['', 'database', 'discord-bot', "'game-*'"]) expect((await init('--fleet', bad)).code).toBe(2)
+  })
 
   test('writes a private config that runs, on free ports, and overwrites nothing', async () => {
     const { port: busy } = await rawBackend()

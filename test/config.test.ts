@@ -136,3 +136,13 @@ test.each([
 ])("Velocity's %j fails with its cause", (text, cause) => {
   expect(() => readVelocityFile(saved(text))).toThrow(cause)
 })
+
+test('an error deep in a long file names its line, among values of several lines', () => {
+  const section = (i) => `[services.s${i}]\ntoken = "t${i}"\ntypes = [\n  "a",\n  "b",\n]\n`
+  for (const bad of [0, 1, 37, 99]) {
+    const sections = Array.from({ length: 100 }, (_, i) => section(i).replace('types', i === bad ? 'tipes' : 'types'))
+    expect(() => new Config(saved(`channels = ["a:b"]\n[link]\n${sections.join('')}`))).toThrow(
+      `line ${5 + bad * 6}: services.s${bad}.tipes`,
+    )
+  }
+})

@@ -1,9 +1,10 @@
 // The relay as a process.
 import { writeFileSync } from 'node:fs'
 import { expect, test } from 'vitest'
+import { Message } from '../src/index.ts'
 import { CHANNEL, freePort, until } from './support/basics.ts'
 import { dial, rawBackend, rawJoin } from './support/raw.ts'
-import { craftbus, spawnRelay, startRelay, writeConfig } from './support/relay.ts'
+import { ADMIN, CLI, craftbus, launch, spawnRelay, startRelay, writeConfig } from './support/relay.ts'
 import { bytes, plugin } from './support/wire.ts'
 
 const MARK = bytes(0x7f)
@@ -121,4 +122,80 @@ test('a server with players cannot become a gateway by a reload', async () => {
     /while the server is empty/,
   )
   expect([...relay.daemon.router.receivers]).toHaveLength(1)
+})
+
+test.each(['a new server', 'the link'])(
+  'a reload that fails at %s changes nothing, though it moved and removed listeners',
+  async (failing) => {
+    const [hub, gone, taken] = [await rawBackend(), await rawBackend(), await rawBackend()]
+    const [listen, goneListen, fresh, swapped] = [
+      await freePort(),
+      await freePort(),
+      await freePort(),
+      await freePort(),
+    ]
+    const relay = await startRelay({
+      servers: {
+        hub: { listen, backend: hub.port },
+        gone: { listen: goneListen, backend: gone.port },
+        swap: { listen: swapped, backend: 2 },
+      },
+      services: ['bot'],
+    })
+    const bot = await relay.service('bot')
+    const before = relay.daemon.addresses
+    // Binding an address that this machine lacks fails only after the old listener on that port has made way.
+    const next = {
+      channels: ['other:sync'],
+      servers: {
+        renamed: { listen: `127.0.0.2:${listen}`, backend: hub.port },
+        fresh: { listen: fresh, backend: 1 },
+        ...(failing !== 'the link' && { added: { listen: `192.0.2.1:${swapped}`, backend: 3 } }),
+      },
+      link: failing === 'the link' ? { listen: taken.port } : {},
+    }
+    await expect(relay.reload(next)).rejects.toMatchObject({ code: 'LISTEN_FAILED' })
+    expect(relay.daemon.addresses).toBe(before)
+    await dial(fresh).closed
+    const players = [await rawJoin(listen, hub), await rawJoin(goneListen, gone)]
+    expect([bot.bus.publish('t'), bot.gaps]).toEqual([true, []])
+    for (const { server } of players)
+      expect(await server.next()).toEqual(plugin(0x14, CHANNEL, new Message('t', 'bot').encode()))
+    expect((await relay.http('status', ADMIN)).status).toBe(200)
+  },
+)
+
+test('a reload can swap the ports of the link and a server', async () => {
+  const backend = await rawBackend()
+  const listen = await freePort()
+  const relay = await startRelay({ servers: { hub: { listen, backend: backend.port } } })
+  await relay.reload({ servers: { hub: { listen: relay.linkPort, backend: backend.port } }, link: { listen } })
+  await rawJoin(relay.linkPort, backend)
+  expect((await fetch(`http://127.0.0.1:${listen}/healthz`)).status).toBe(200)
+})
+
+test('a receiver or an observer that throws harms only itself', async () => {
+  const relay = await startRelay({ services: ['a', 'b'] })
+  const broken = () => {
+    throw new Error('broken')
+  }
+  relay.daemon.router.receivers.add({ name: 'faulty', kind: 'broker', deliver: broken })
+  relay.daemon.router.observers.add({ routed: broken })
+  const [a, b] = [await relay.service('a'), await relay.service('b')]
+  for (const payload of ['one', 'two']) a.bus.publish('t', payload)
+  await until(() => b.heard.length === 2)
+  expect(relay.logger.lines).toEqual([
+    'warn: Failed to relay a message to faulty',
+    expect.stringContaining('Failed to record'),
+  ])
+})
+
+test('a timer that throws does not end the relay', async () => {
+  const config = await writeConfig()
+  const fault = 'data:text/javascript,process.on("SIGUSR2",()=>setTimeout(()=>{throw Error("boom")}))'
+  const relay = launch(process.execPath, ['--import', fault, CLI, 'relay', '--config', config.path])
+  await relay.says('craftbus relay ready')
+  relay.child.kill('SIGUSR2')
+  await relay.says('Error: boom')
+  expect((await config.http('healthz')).status).toBe(200)
 })

@@ -1,25 +1,13 @@
 import { once } from 'node:events'
 import { request } from 'node:http'
-import { describe, expect, onTestFinished, test } from 'vitest'
-import { WebSocket } from 'ws'
+import { describe, expect, test } from 'vitest'
 import { Message, relayLink } from '../src/index.ts'
 import { CHANNEL, member, numbers, until, watchedBus } from './support/basics.ts'
 import { joinPlayer, startBackend } from './support/minecraft.ts'
 import { rawBackend, rawJoin } from './support/raw.ts'
+import { rawLink } from './support/raw-link.ts'
 import { ADMIN, launch, spawnRelay, stallable, startRelay, tokenOf, writeConfig } from './support/relay.ts'
 import { bytes, plugin } from './support/wire.ts'
-
-/** A service written from docs/link.md alone, which does not police itself. */
-async function rawLink(relay, name) {
-  const socket = new WebSocket(relay.url, 'craftbus.v1', { headers: { authorization: `Bearer ${tokenOf(name)}` } })
-  onTestFinished(() => socket.terminate())
-  await once(socket, 'message')
-  const send = (channel, ...messages) =>
-    socket.send(
-      bytes(channel.length, channel, ...messages.flatMap((data) => [data.length >> 8, data.length & 255, data])),
-    )
-  return { socket, send }
-}
 
 test('services and player-carried backends hear each other, in plain StoneLib bytes', async () => {
   const backend = await rawBackend()
@@ -94,8 +82,33 @@ test('the relay enforces those limits on a service that ignores them', async () 
   store.send(CHANNEL, encode('t', 'store', 'ok'))
   const [frame] = await once(hub.socket, 'message')
   expect(frame).toEqual(bytes(CHANNEL.length, CHANNEL, 0, 14, encode('t', 'store', 'ok')))
+  await store.settled()
+  expect(store.told.filter(({ op }) => op === 'refused')).toMatchObject([
+    { channel: 'other:sync', reason: 'not-allowed', type: 't', message: expect.stringContaining('channel') },
+    { channel: CHANNEL, reason: 'not-allowed', message: expect.stringContaining('cannot be lobby') },
+    { reason: 'not-allowed', type: 'ban' },
+    { reason: 'not-allowed', type: 'ban' },
+    { reason: 'malformed' },
+  ])
   store.socket.send(bytes(CHANNEL.length, CHANNEL, 9, 9, 9))
   expect((await once(store.socket, 'close'))[1].toString()).toMatch(/malformed frame/)
+})
+
+test('a member logs what the relay refused, when a reload overtook it', async () => {
+  const relay = await startRelay({ services: ['store'] })
+  const { bus, logger } = await relay.service('store')
+  await relay.reload({ services: { store: { types: ['t'] } } })
+  expect(bus.publish('ban')).toBe(true)
+  await until(() => logger.has(`The relay refused ban on ${CHANNEL}. The service store may not publish that type`))
+})
+
+test('wss:// to a relay without TLS says what the relay speaks', async () => {
+  const relay = await startRelay({ services: ['a'] })
+  const { bus } = watchedBus(relayLink(relay.url.replace('ws:', 'wss:'), { token: tokenOf('a') }), 'a')
+  await expect(bus.register()).rejects.toMatchObject({
+    code: 'REFUSED',
+    message: expect.stringContaining('speaks plain ws://'),
+  })
 })
 
 test('a publish-only service hears nothing but the replies to its own requests', async () => {

@@ -15,5 +15,7 @@ jobs:
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # The compatibility tests run the released commit.
       - uses: mamba-org/setup-micromamba@v2
       - run: bash .ci/run

@@ -36,8 +36,10 @@ export function watchedBus(transport, id, { channel = CHANNEL, ...options } = {}
   const gaps = []
   bus.subscribe('t', ({ payload }) => heard.push(payload))
   bus.on('gap', (gap) => gaps.push(gap))
+  const comings = []
+  for (const event of ['join', 'leave']) bus.on(event, ({ serverId }) => comings.push(`${event} ${serverId}`))
   onTestFinished(() => bus.unregister())
-  return { bus, heard, gaps, logger }
+  return { bus, heard, gaps, comings, logger }
 }
 
 export async function member(transport, id, options) {

@@ -74,6 +74,33 @@ export function transportContract(name, setUp) {
       expect(b.bus.members()).toEqual(['a', 'c'])
     })
 
+    test('asks everyone with one request, and tells a failure from no handler', async () => {
+      const { a, b, c } = await trio({ track: true })
+      for (const { bus } of [b, c]) bus.publish('t')
+      await until(() => a.heard.length === 2)
+      b.bus.respond('online', ({ payload }) => `b:${payload}`)
+      const ask = () => a.bus.requestAll('online', 'x', { timeout: 3_600_000 })
+      expect(await ask()).toEqual({ replies: new Map([['b', 'b:x']]), missing: [] })
+      c.bus.respond('online', () => Promise.reject(new Error('no')))
+      expect(await ask()).toEqual({ replies: new Map([['b', 'b:x']]), missing: ['c'] })
+      await c.bus.unregister()
+      await until(() => a.comings.includes('leave c'))
+      expect(a.comings.toSorted()).toEqual(['join b', 'join c', 'leave c'])
+    })
+
+    test('lets a running request handler publish and reply as its bus unregisters', async () => {
+      const { a, b } = await trio()
+      let left
+      b.bus.respond('slow', async () => {
+        left = b.bus.unregister()
+        await a.bus.request('c', 'nothing').catch(() => {})
+        return String(b.bus.publish('t', 'last words'))
+      })
+      expect(await a.bus.request('b', 'slow')).toBe('true')
+      await left
+      expect([a.heard, b.bus.publish('t')]).toEqual([['last words'], false])
+    })
+
     test('keeps a cache fresh', async () => {
       const { a, b } = await trio({ track: true })
       let saved = 'none'

@@ -3,6 +3,8 @@ import { once } from 'node:events'
 import { readFileSync, writeFileSync } from 'node:fs'
 import { connect, createServer } from 'node:net'
 import { join } from 'node:path'
+import { pipeline } from 'node:stream'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
 import { stringify } from 'smol-toml'
 import { onTestFinished } from 'vitest'
@@ -44,6 +46,9 @@ export async function writeConfig(
     http,
     link: (name) => relayLink(url, { token: tokenOf(name) }),
     service: (name, options) => member(relayLink(url, { token: tokenOf(name) }), name, options),
+    /** A tracked member with the token of another section. */
+    fleet: (section, name, options) =>
+      member(relayLink(url, { token: tokenOf(section) }), name, { track: true, ...options }),
     rewrite: (next) => writeConfig({ ...next, link: { listen: linkPort, ...next.link } }, path),
   }
 }
@@ -113,7 +118,34 @@ export async function stallable(port) {
   const stall = () => {
     for (const socket of sockets) socket.unpipe().pause()
   }
-  return { port: server.address().port, stall }
+  const cut = () => {
+    for (const socket of sockets) socket.destroy()
+  }
+  return { port: server.address().port, stall, cut }
+}
+
+/** A TCP forwarder that carries about `bytesPerSecond` each way, and holds little itself. */
+export async function slowPath(port, bytesPerSecond) {
+  const trickle = async function* (chunks) {
+    for await (const chunk of chunks) {
+      for (let at = 0; at < chunk.length; at += bytesPerSecond / 10) {
+        const part = chunk.subarray(at, at + bytesPerSecond / 10)
+        await sleep((part.length * 1000) / bytesPerSecond)
+        yield part
+      }
+    }
+  }
+  const server = createServer((near) => {
+    const far = connect(port, '127.0.0.1')
+    for (const [from, to] of [
+      [near, far],
+      [far, near],
+    ])
+      pipeline(from, trickle, to, () => {})
+  }).listen(0, '127.0.0.1')
+  await once(server, 'listening')
+  onTestFinished(() => void server.close())
+  return `ws://127.0.0.1:${server.address().port}`
 }
 
 /** A self-signed certificate for 127.0.0.1. */
