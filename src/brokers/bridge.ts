@@ -12,7 +12,10 @@ const GAP_NOTICE = new Message(GAP, '').encode()
 const RELAY = { name: 'relay', kind: 'relay' } as const
 const START_MS = 2000
 
-/** A broker as one endpoint of a relay. What comes from it never goes back to it, so there are no loops. */
+/**
+ * A broker as one endpoint of a relay. What comes from it never goes back to it, so there are no loops. Every failed
+ * send is followed by a gap notice: from here after an outage, and from `BrokerMember` while the connection is up.
+ */
 export class Bridge implements Endpoint {
   readonly kind = 'broker'
   readonly name = 'broker'

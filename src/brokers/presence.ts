@@ -1,12 +1,15 @@
 import { asBuffer } from '../base/bytes.ts'
 import { type Logger, log } from '../base/logger.ts'
 import { clip } from '../base/text.ts'
+import { every } from '../base/timing.ts'
 import type { Subscription, Transport } from '../bus/transport.ts'
 
 /** No channel can be called this, as it has no namespace. */
-const SUBJECT = 'relays'
+export const PRESENCE_CHANNEL = 'relays'
 const ANNOUNCE_MS = 5000
 const FORGET_MS = 3 * ANNOUNCE_MS
+/** Of names in one message, so that even a NATS server with a tiny `max_payload` carries it. */
+const MAX_NAME_BYTES = 400
 
 /** Relays tell each other their servers' names, to catch two that claim one. */
 export class Presence {
@@ -21,14 +24,14 @@ export class Presence {
     this.#servers = servers
     this.#logger = logger
     this.subscription = transport.open({
-      channel: SUBJECT,
+      channel: PRESENCE_CHANNEL,
       serverId: '',
       outlastsRefusals: true,
       logger,
       receive: (data) => this.#hear(data),
       connected: () => this.#announce(),
     })
-    this.#timer = setInterval(() => this.#announce(), ANNOUNCE_MS).unref()
+    this.#timer = every(ANNOUNCE_MS, logger, 'Announcing the servers', () => this.#announce())
   }
 
   conflicts(): string[] {
@@ -42,7 +45,7 @@ export class Presence {
   }
 
   #announce(): void {
-    this.subscription.send(Buffer.from(JSON.stringify({ servers: this.#servers() })))
+    for (const servers of inParts(this.#servers())) this.subscription.send(Buffer.from(JSON.stringify({ servers })))
   }
 
   #hear(data: Uint8Array): void {
@@ -61,4 +64,21 @@ export class Presence {
     log(this.#logger, 'error', `Another relay on the broker also claims ${clip(fresh.join(', '), 200)}. ${fix}`)
     this.#announce()
   }
+}
+
+/** A relay judges each name that it hears by itself, so the parts need no joining. */
+function* inParts(names: string[]): Generator<string[]> {
+  let part: string[] = []
+  let bytes = 0
+  for (const name of names) {
+    const size = Buffer.byteLength(JSON.stringify(name)) + 1
+    if (part.length > 0 && bytes + size > MAX_NAME_BYTES) {
+      yield part
+      part = []
+      bytes = 0
+    }
+    part.push(name)
+    bytes += size
+  }
+  yield part
 }

@@ -1,74 +1,81 @@
-import type { Redis } from 'ioredis'
-import { asBuffer } from '../base/bytes.ts'
-import { CraftbusError, reasonOf } from '../base/errors.ts'
+import type { Redis, RedisOptions } from 'ioredis'
+import { formatAddress } from '../base/address.ts'
+import { CraftbusError } from '../base/errors.ts'
 import { requirePeer } from '../base/peer-package.ts'
-import { growth } from '../base/timing.ts'
-import { refusingBadCertificate } from '../base/tls.ts'
-import { parseUrl, withoutSecrets } from '../base/url.ts'
-import { MAX_UNSENT_BYTES } from '../bus/connection.ts'
+import { addressOf, parseUrl, parseUrls, withoutSecrets } from '../base/url.ts'
 import type { Transport } from '../bus/transport.ts'
-import { type BrokerClient, type BrokerEvents, type BrokerOptions, brokerTransport } from './broker.ts'
+import { type BrokerOptions, brokerTransport } from './broker.ts'
+import { redisClient } from './redis-client.ts'
+import { MasterWatch, type Sentinels } from './redis-sentinel.ts'
+import { openSocket, type RedisAccess, type RedisServer, type RedisSocket } from './redis-socket.ts'
+import { Rotation } from './rotation.ts'
+
+export const REDIS_SCHEMES = ['redis', 'rediss', 'redis+sentinel', 'rediss+sentinel']
+const WHAT = "Redis's address"
+const REDIS_PORT = 6379
+const SENTINEL_PORT = 26379
 
 export function redisBroker(url: string, options: BrokerOptions): Transport {
-  const target = parseUrl("Redis's address", url, ['redis', 'rediss'])
-  const ioredis = requirePeer<{ Redis: typeof Redis }>('ioredis', 'Redis')
-  const client = (): Redis =>
-    new ioredis.Redis(target.href, {
-      ...(options.tls && { tls: options.tls }),
-      lazyConnect: true,
-      enableOfflineQueue: false,
-      enableReadyCheck: false,
-      retryStrategy: null,
-      disconnectTimeout: 0,
-    })
-  return brokerTransport(`Redis at ${withoutSecrets(target)}`, options, (events) =>
-    redisClient(client(), client(), events),
+  if (/^\s*rediss?\+sentinel:/i.test(url)) return throughSentinel(parseUrls(WHAT, url, REDIS_SCHEMES), options)
+  const target = parseUrl(WHAT, url, REDIS_SCHEMES)
+  const access = accessFor(target, options)
+  const server = addressOf(target, Number(target.searchParams.get('port') ?? REDIS_PORT))
+  return brokerTransport(`Redis at ${withoutSecrets(target)}`, options, async (events, signal) =>
+    redisClient(await openPair(access, server, signal), events),
   )
 }
 
-/** Only the text is kept: ioredis attaches the failed command, which for AUTH holds the password. */
-function classify(error: unknown): unknown {
-  const reason = reasonOf(error)
-  if (/^(NOAUTH|WRONGPASS|NOPERM|DENIED|ERR (invalid password|AUTH))/.test(reason)) {
-    return new CraftbusError('REFUSED', `Redis refused: ${reason}`)
+function throughSentinel(targets: [URL, ...URL[]], options: BrokerOptions): Transport {
+  const [first] = targets
+  const masterName = /^\/([^/%]+)\/?\d*$/.exec(first.pathname)?.[1]
+  if (!masterName) {
+    const example = 'redis+sentinel://a:26379,b:26379/mymaster'
+    throw new CraftbusError('INVALID_ARGUMENT', `A Sentinel URL ends with the master's name, as in ${example}`)
   }
-  return refusingBadCertificate(error)
+  const access = accessFor(first, options)
+  const { sentinelUsername: username = '', sentinelPassword: password = '' } = access.settings
+  const sentinels: Sentinels = {
+    access: { ...access, settings: { ...access.settings, username, password } },
+    servers: targets.map((target) => addressOf(target, SENTINEL_PORT)),
+    masterName,
+    rotation: new Rotation(),
+  }
+  const name = `Redis at ${first.protocol}//${targets.map(({ host }) => host).join(',')}/${masterName}`
+  return brokerTransport(name, options, async (events, signal) => {
+    const watch = new MasterWatch(sentinels, signal)
+    const master = await watch.find()
+    const sockets = await openPair(access, master, signal)
+    // What is published on a replica reaches only that replica's subscribers.
+    if (sockets[0].role === 'replica') throw new Error(`Sentinel named ${formatAddress(master)}, which is a replica`)
+    watch.follow(master, events).catch(events.lost)
+    return redisClient(sockets, events)
+  })
 }
 
-/** Two connections, because one that subscribes may not publish. */
-function redisClient(publisher: Redis, subscriber: Redis, events: BrokerEvents): BrokerClient {
-  const both = [publisher, subscriber]
-  const lost = (error: unknown): void => events.lost(classify(error))
-  const rethrow = (error: unknown): never => {
-    throw classify(error)
+/** The query holds options for ioredis. */
+function accessFor(url: URL, options: BrokerOptions): RedisAccess {
+  const { tls: profile, family = '0', ...query } = Object.fromEntries(url.searchParams)
+  const [username, password] = [decodeURIComponent(url.username), decodeURIComponent(url.password)]
+  const settings: RedisOptions = {
+    ...query,
+    family: Number(family),
+    ...((username || password) && { username, password }),
   }
-  const ping = (): Promise<unknown> => Promise.all(both.map((client) => client.ping())).catch(rethrow)
-  for (const client of both) client.on('error', lost).on('end', () => lost(new Error('the connection closed')))
-  subscriber.on('messageBuffer', (subject: Buffer, data: Buffer) => events.message(subject.toString(), data))
-  const watchers = both.map((client) => growth(() => client.stream.bytesRead))
-  let corked = false
+  const secure = url.protocol.startsWith('rediss') || options.tls || profile
   return {
-    opened: Promise.all(both.map((client) => client.connect())).then(() => {}, rethrow),
-    subscribe: (subject) => subscriber.subscribe(subject).then(() => {}, rethrow),
-    unsubscribe: (subject) => void subscriber.unsubscribe(subject).catch(lost),
-    publish: (subject, data) => {
-      const { stream } = publisher
-      if (publisher.status !== 'ready' || stream.writableLength > MAX_UNSENT_BYTES) return false
-      if (!corked) {
-        corked = true
-        stream.cork()
-        process.nextTick(() => {
-          corked = false
-          stream.uncork()
-        })
-      }
-      publisher.publish(subject, asBuffer(data)).catch(lost)
-      return true
-    },
-    ping,
-    heard: () => watchers.map((heard) => heard()).every(Boolean),
-    destroy: () => {
-      for (const client of both) client.disconnect()
-    },
+    Client: requirePeer<{ Redis: typeof Redis }>('ioredis', 'Redis').Redis,
+    settings,
+    tls: secure ? { ...(profile && { profile }), ...options.tls } : undefined,
   }
+}
+
+async function openPair(
+  access: RedisAccess,
+  server: RedisServer,
+  signal: AbortSignal,
+): Promise<[RedisSocket, RedisSocket]> {
+  const sockets = await Promise.all([openSocket(access, server, signal), openSocket(access, server, signal)])
+  if (sockets[0].role !== 'sentinel') return sockets
+  const fix = `Use ${access.tls ? 'rediss' : 'redis'}+sentinel://${formatAddress(server)}/<master name>`
+  throw new CraftbusError('REFUSED', `That port is a Sentinel's, which carries no messages. ${fix}`)
 }

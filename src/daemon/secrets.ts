@@ -1,7 +1,5 @@
 import { createSecureContext } from 'node:tls'
-import { parseUrl } from '../base/url.ts'
-import { natsBroker } from '../brokers/nats-broker.ts'
-import { redisBroker } from '../brokers/redis-broker.ts'
+import { openBroker } from '../brokers/open.ts'
 import type { Transport } from '../bus/transport.ts'
 import type { ServiceConfig } from '../link/services.ts'
 import { requireToken } from '../link/token.ts'
@@ -58,11 +56,10 @@ function readBroker(config: Config): Secrets['broker'] {
     config.fileAt(['broker', `${name}-file`]),
   )
   const options = { prefix: broker.prefix, credentials, tls: ca || cert || key ? { ca, cert, key } : undefined }
-  const result = config.secret(['broker'], 'url', (url) => {
-    const { protocol } = parseUrl('It', url.split(/,\s*(?=\w+:\/\/)/)[0] as string, ['redis', 'rediss', 'nats', 'tls'])
-    const transport = protocol.startsWith('redis') ? redisBroker(url, options) : natsBroker(url, options)
-    return { identity: JSON.stringify([url, options]), transport }
-  })
+  const result = config.secret(['broker'], 'url', (url) => ({
+    identity: JSON.stringify([url, options]),
+    transport: openBroker(url, options),
+  }))
   if (!result) throw config.file.error(['broker'], 'needs a url, url-file or url-env')
   return result
 }

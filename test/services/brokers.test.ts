@@ -1,24 +1,17 @@
 import { once } from 'node:events'
-import { writeFileSync } from 'node:fs'
-import { join } from 'node:path'
 import { Redis } from 'ioredis'
 import { describe, expect, onTestFinished, test } from 'vitest'
 import { natsTransport } from '../../src/brokers/nats.ts'
 import { redisTransport } from '../../src/brokers/redis.ts'
 import { Message } from '../../src/index.ts'
-import { CHANNEL, member, numbers, tempDir, until, watchedBus } from '../support/basics.ts'
+import { CHANNEL, member, numbers, until, watchedBus } from '../support/basics.ts'
+import { managed, natsConfig } from '../support/brokers.ts'
 import { transportContract } from '../support/contract.ts'
 import { joinPlayer, startBackend } from '../support/minecraft.ts'
 import { rawBackend } from '../support/raw.ts'
 import { ADMIN, certificate, launch, stallable, startRelay } from '../support/relay.ts'
 import { startNats, startRedis } from '../support/servers.ts'
 import { bytes } from '../support/wire.ts'
-
-function natsConfig(text) {
-  const path = join(tempDir(), 'nats.conf')
-  writeFileSync(path, text)
-  return ['-c', path]
-}
 
 const BROKERS = {
   redis: {
@@ -63,12 +56,6 @@ const BROKERS = {
       ]),
     tlsScheme: 'tls',
   },
-}
-
-async function managed(starting) {
-  const server = await starting
-  onTestFinished(() => server.kill())
-  return server
 }
 
 describe.each(Object.keys(BROKERS))('%s', (name) => {

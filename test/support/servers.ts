@@ -61,21 +61,23 @@ export async function startProgram(command, args, ready) {
   return program.start()
 }
 
-export async function startRedis(args = [], tls = false) {
+const inUrl = (host) => (host.includes(':') ? `[${host}]` : host)
+
+export async function startRedis(args = [], tls = false, host = '127.0.0.1') {
   const port = await freePort()
   const listen = tls ? ['--port', '0', '--tls-port', `${port}`] : ['--port', `${port}`]
   const program = await startProgram(
     'redis-server',
-    ['--bind', '127.0.0.1', ...listen, '--save', '', ...args],
+    ['--bind', host, ...listen, '--save', '', ...args],
     'Ready to accept',
   )
-  return Object.assign(program, { port, url: `redis://127.0.0.1:${port}` })
+  return Object.assign(program, { port, url: `redis://${inUrl(host)}:${port}` })
 }
 
-export async function startNats(args = []) {
+export async function startNats(args = [], host = '127.0.0.1') {
   const port = await freePort()
-  const program = await startProgram('nats-server', ['-a', '127.0.0.1', '-p', `${port}`, ...args], 'Server is ready')
-  return Object.assign(program, { port, url: `nats://127.0.0.1:${port}` })
+  const program = await startProgram('nats-server', ['-a', host, '-p', `${port}`, ...args], 'Server is ready')
+  return Object.assign(program, { port, url: `nats://${inUrl(host)}:${port}` })
 }
 
 export async function startMariaDb() {
