@@ -1,25 +1,56 @@
 // `npm start` runs this. `npm start -- --stay` keeps it running, with traffic for the status page.
+import { randomInt } from 'node:crypto'
+import { once } from 'node:events'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { Message } from 'craftbus'
 import { addCosmetics } from './backend.ts'
 import { openDatabase } from './database.ts'
-import { folder, joinServer, ports, relayCounted, startRelay, startServer, tokens, until } from './stage.ts'
-import { openStore } from './store.ts'
+import { joinByLink } from './linked.ts'
+import {
+  folder,
+  joinServer,
+  ports,
+  relayCounted,
+  startRelay,
+  startServer,
+  tokens,
+  until,
+  aliceUuid as uuid,
+} from './stage.ts'
 
 const db = await openDatabase(process.env.DATABASE_URL || join(folder, 'cosmetics.sqlite'))
 const hub = await addCosmetics(startServer('hub'), 'hub', db)
 const survival = await addCosmetics(startServer('survival'), 'survival', db)
 const creative = await addCosmetics(startServer('creative'), 'creative', db)
+const killRelay = await startRelay()
+const url = `ws://127.0.0.1:${ports.get('link')}`
+const store = await joinByLink(url, tokens.store, 'store', db)
+const grant = (uuid: string, cosmetic: string): Promise<unknown> =>
+  store.selections.update(uuid, () => db.write(uuid, cosmetic))
+await grant(uuid, 'nothing')
+
+const gameId = `game-${randomInt(1000, 10_000)}`
+const game = await joinByLink(url, tokens.fleet, gameId, db)
+await until('the store sees the new server', () => store.bus.members().includes(gameId))
+console.log(
+  `A new server, ${gameId}, links with its fleet's token, and no config entry. It sees Alice wearing: ${await game.selections.get(uuid)}.`,
+)
+
+await killRelay()
+await grant(uuid, 'crown')
+console.log('The relay is killed. Meanwhile the store grants Alice a crown, and can tell nobody.')
+const gap = once(game.bus, 'gap')
 await startRelay()
-const grant = await openStore(`ws://127.0.0.1:${ports.get('link')}`, tokens.store, db)
+const [{ reason }] = await gap
+await until('the new server re-reads', () => game.selections.peek(uuid)?.value === 'crown')
+console.log(`The relay is back. ${gameId} gets a gap (${reason}), and re-reads: ${game.selections.peek(uuid)?.value}.`)
+await until('the store is back', () => store.bus.connected)
 
 const alice = await joinServer('Alice', 'hub')
 const bob = await joinServer('Bob', 'survival')
-const { uuid } = alice
-await hub.update(uuid, () => db.write(uuid, 'nothing'))
 console.log(
-  `Alice is on hub, Bob is on survival, and creative is empty. Survival sees Alice wearing: ${await survival.get(uuid)}.`,
+  `Three more servers use their players' connections. Alice is on hub, Bob is on survival, and creative is empty. Survival sees Alice wearing: ${await survival.get(uuid)}.`,
 )
 
 alice.write('chat_command', { command: 'wear halo' })
@@ -46,13 +77,13 @@ await until('the relay drops the forgery', () => relayCounted('survival', 'from-
 console.log("Bob's client forges a bus message. The relay drops it.")
 
 await grant(uuid, 'wings')
-const held = (): unknown[] => [hub, survival, creative].map((cache) => cache.peek(uuid)?.value)
+const held = (): unknown[] => [hub, survival, creative, game.selections].map((cache) => cache.peek(uuid)?.value)
 await until('every cache matches the database', async () => {
   const saved = await db.read(uuid)
   return held().every((value) => value === saved)
 })
 console.log(
-  `The store grants Alice wings from outside the game. Hub, survival and creative hold: ${held().join(', ')}.`,
+  `The store grants Alice wings from outside the game. Hub, survival, creative and ${gameId} hold: ${held().join(', ')}.`,
 )
 console.log(`Every cache matches the database (${process.env.DATABASE_URL ? 'MySQL or MariaDB' : 'SQLite'}).`)
 

@@ -15,8 +15,10 @@ import mc, { type Client, type Server } from 'minecraft-protocol'
 const VERSION = '1.21.4'
 const CLI = fileURLToPath(new URL('../dist/cli/main.js', import.meta.url))
 
+/** What an offline-mode server calls her. */
+export const aliceUuid = '10920508-d5d8-3eed-93d2-92f193afe7d7'
 export const folder = mkdtempSync(join(tmpdir(), 'craftbus-example-'))
-export const tokens = { admin: randomUUID(), store: randomUUID() }
+export const tokens = { admin: randomUUID(), store: randomUUID(), fleet: randomUUID() }
 process.on('exit', () => rmSync(folder, { recursive: true, force: true }))
 
 const servers = new Map<string, Server>()
@@ -33,10 +35,12 @@ export function startServer(name: string): Server {
   return server
 }
 
-export async function startRelay(): Promise<void> {
+/** Returns the function that kills it. Started again, it has the same link port. */
+export async function startRelay(): Promise<() => Promise<unknown>> {
   let config = `channels = ["myplugin:sync"]
-link = { listen = 0, admin-token = "${tokens.admin}" }
-services.store.token = "${tokens.store}"\n`
+link = { listen = ${ports.get('link') ?? 0}, admin-token = "${tokens.admin}" }
+services.store.token = "${tokens.store}"
+services.minigames = { token = "${tokens.fleet}", names = ["game-*"] }\n`
   for (const [name, server] of servers) {
     const { socketServer } = server as Server & { socketServer: TcpServer }
     await until(`${name} listens`, () => socketServer.listening)
@@ -47,6 +51,10 @@ services.store.token = "${tokens.store}"\n`
   process.on('exit', () => relay.kill('SIGKILL'))
   const [ready] = await once(createInterface(relay.stdout), 'line', { signal: AbortSignal.timeout(30_000) })
   for (const [, name, port] of String(ready).matchAll(/(\w+)=[\d.]+:(\d+)/g)) ports.set(name as string, Number(port))
+  return () => {
+    relay.kill('SIGKILL')
+    return once(relay, 'exit')
+  }
 }
 
 /** A real client, connected through the relay as Velocity would connect it. */

@@ -7,6 +7,8 @@ test('the example runs on SQLite', async () => {
   })
   expect([await example.exited, example.output]).toEqual([
     0,
-    expect.stringMatching(/wings, wings, wings[\s\S]*database \(SQLite\)/),
+    expect.stringMatching(
+      /game-\d+ gets a gap \(reconnected\), and re-reads: crown[\s\S]*wings, wings, wings, wings[\s\S]*database \(SQLite\)/,
+    ),
   ])
 })

@@ -44,8 +44,6 @@ export function explainTls(error: unknown): unknown {
   return fault ? new CraftbusError('REFUSED', `${fault} (${reason ?? reasonOf(source)})`, { cause: error }) : error
 }
 
-export const refusingBadCertificate = explainTls
-
 /**
  * Node's options for a connection to `host`, with the server name that hosted brokers route by. Servers name each other
  * by IP address, so one that `referrer` named may have a certificate for either. Throws `REFUSED` for a bad PEM.

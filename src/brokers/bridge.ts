@@ -2,13 +2,15 @@ import type { Logger } from '../base/logger.ts'
 import { within } from '../base/timing.ts'
 import type { Subscription, Transport } from '../bus/transport.ts'
 import { MAX_MESSAGE_BYTES, Message } from '../message/message.ts'
-import { GAP } from '../message/reserved.ts'
+import { GAP, ROLL_CALL } from '../message/reserved.ts'
 import { type Endpoint, type Envelope, labelled, type Outcome } from '../relay/envelope.ts'
 import type { Router } from '../relay/router.ts'
 import { Presence } from './presence.ts'
 
 /** An empty origin is no member's own, so none of them ignores it. */
 const GAP_NOTICE = new Message(GAP, '').encode()
+/** So that this relay's roster has the other relays' members at once. */
+const ROLL_CALL_NOTICE = new Message(ROLL_CALL, '').encode()
 const RELAY = { name: 'relay', kind: 'relay' } as const
 const START_MS = 2000
 
@@ -80,7 +82,10 @@ export class Bridge implements Endpoint {
         else this.#router.route(envelope)
       },
       // Members on both sides of the broker may have missed something, so the notice goes both ways.
-      connected: () => this.#starting || this.#router.route(labelled(channel, GAP_NOTICE, RELAY)),
+      connected: () => {
+        if (!this.#starting) this.#router.route(labelled(channel, GAP_NOTICE, RELAY))
+        this.#subscriptions.get(channel)?.send(ROLL_CALL_NOTICE)
+      },
     })
   }
 }

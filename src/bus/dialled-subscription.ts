@@ -17,6 +17,7 @@ export class DialledSubscription implements Subscription {
   readonly #remove: (flush: () => Promise<void>) => Promise<void>
   /** Of the messages `sent` on this connection, a pong has followed the first `confirmed`. */
   #attached: { peer: Peer; connection: Connection; sent: number; confirmed: number } | undefined
+  #state: 'unconfirmed' | 'connected' = 'unconfirmed'
   #onRefusal: 'reject' | 'retry'
 
   constructor(member: Member, remove: (flush: () => Promise<void>) => Promise<void>) {
@@ -31,7 +32,7 @@ export class DialledSubscription implements Subscription {
   }
 
   get connected(): boolean {
-    return this.#attached !== undefined
+    return this.#attached !== undefined && this.#state === 'connected'
   }
 
   get sharesId(): boolean {
@@ -64,7 +65,7 @@ export class DialledSubscription implements Subscription {
   }
 
   stopRequests(): Promise<unknown> | undefined {
-    return this.#attached?.connection.stopRequests?.(this.member)
+    return this.connected ? this.#attached?.connection.stopRequests?.(this.member) : undefined
   }
 
   close(flushMs = FLUSH_MS): Promise<void> {
@@ -79,10 +80,15 @@ export class DialledSubscription implements Subscription {
     })
   }
 
+  /** It may send from now: a request can come ahead of the confirmation, and its handler must be able to reply. */
   attach(peer: Peer, connection: Connection): void {
     this.#attached = { peer, connection, sent: 0, confirmed: 0 }
+    this.#state = 'unconfirmed'
+  }
+
+  confirm(): void {
+    this.#state = 'connected'
     this.#onRefusal = 'retry'
-    this.requestTypesChanged()
     this.#confirmed.resolve()
     this.member.connected()
   }
@@ -92,7 +98,8 @@ export class DialledSubscription implements Subscription {
     if (!attached) return
     this.#attached = undefined
     const { peer, sent, confirmed } = attached
-    if (sent > confirmed) {
+    // A relay makes up for its own with a gap notice.
+    if (sent > confirmed && !this.member.outlastsRefusals) {
       const line = `The last ${count(sent - confirmed, 'message')} on ${this.member.channel} may not have reached ${peer.name}`
       log(this.member.logger, 'warn', line)
     }
@@ -101,6 +108,7 @@ export class DialledSubscription implements Subscription {
 
   /** True if the refusal ends this subscription, which it does until the first confirmation. */
   refuse(error: unknown): boolean {
+    if (this.#state === 'unconfirmed') this.#attached = undefined
     if (this.#onRefusal === 'reject') this.#confirmed.reject(error)
     return this.#onRefusal === 'reject'
   }

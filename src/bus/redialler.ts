@@ -71,6 +71,7 @@ export class Redialler implements Transport {
     if (!current) return
     const { peer, connection } = current
     const wanted = (): boolean => current === this.#current && this.#subscriptions.includes(subscription)
+    subscription.attach(peer, connection)
     try {
       await connection.subscribe(subscription.member)
     } catch (error) {
@@ -85,7 +86,7 @@ export class Redialler implements Transport {
     if (!wanted()) return
     if (this.#faults.size > 0) log(subscription.member.logger, 'info', `Connected to ${peer.name}`)
     this.#faults.clear()
-    subscription.attach(peer, connection)
+    subscription.confirm()
   }
 
   #lose(connection: Connection, error: unknown): void {

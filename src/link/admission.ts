@@ -1,3 +1,4 @@
+import { innerType } from '../message/reserved.ts'
 import { type Envelope, labelled, type Source } from '../relay/envelope.ts'
 import type { Router } from '../relay/router.ts'
 import { channelRefusal, type Grant, messageRefusal } from './wire.ts'
@@ -36,5 +37,5 @@ export function admit(
   if (!message) return envelope
   const reason = label ? 'not-allowed' : 'malformed'
   router.settle(envelope, from, reason)
-  return { reason, message, type: label?.addressed?.type ?? label?.message.type }
+  return { reason, message, type: label && innerType(label.message) }
 }

@@ -1,11 +1,12 @@
 import type { IncomingMessage } from 'node:http'
 import type { Socket } from 'node:net'
-import { WebSocket } from 'ws'
-import { CraftbusError } from '../base/errors.ts'
+import { type ClientOptions, WebSocket } from 'ws'
+import { CraftbusError, reasonOf } from '../base/errors.ts'
 import { QuietLog } from '../base/logger.ts'
 import { clip, printable } from '../base/text.ts'
 import { type Deferred, deferred, growth } from '../base/timing.ts'
-import { refusingBadCertificate, type TlsOptions } from '../base/tls.ts'
+import { explainTls, SERVER_IS_PLAIN, type TlsOptions, tlsSettings } from '../base/tls.ts'
+import { addressOf } from '../base/url.ts'
 import { type Connection, MAX_UNSENT_BYTES } from '../bus/connection.ts'
 import type { Member } from '../bus/transport.ts'
 import type { Message } from '../message/message.ts'
@@ -59,7 +60,8 @@ export class RelayConnection implements Connection {
         [HEADERS.name]: encodeHeader(clip(name, 200)),
         [HEADERS.client]: client,
       }
-      const settings = { ...options?.tls, headers, perMessageDeflate: false, maxPayload: MAX_FRAME_BYTES }
+      const tls = url.protocol === 'wss:' ? (tlsSettings(addressOf(url, 443).host, options?.tls) as ClientOptions) : {}
+      const settings = { ...tls, headers, perMessageDeflate: false, maxPayload: MAX_FRAME_BYTES }
       this.#socket = new WebSocket(url, SUBPROTOCOL, settings)
       this.#listen(this.#socket, url)
     } catch (error) {
@@ -193,13 +195,13 @@ function explainResponse({ statusCode = 0, headers }: IncomingMessage): Error {
 }
 
 function explainFailure(error: unknown, url: URL): unknown {
-  const { code, message } = error as NodeJS.ErrnoException
-  if (url.protocol === 'wss:' && /wrong version number|packet length too long/.test(message)) {
+  const explained = explainTls(error)
+  if (reasonOf(explained).startsWith(SERVER_IS_PLAIN)) {
     const fix = `Use ws://${url.host}, or give the relay link.cert-file and link.key-file`
     return new CraftbusError('REFUSED', `The relay speaks plain ws://, not TLS. ${fix}`, { cause: error })
   }
-  if (url.protocol === 'ws:' && code === 'ECONNRESET') {
+  if (url.protocol === 'ws:' && (error as NodeJS.ErrnoException).code === 'ECONNRESET') {
     return new Error('it hung up without an answer. If the relay has TLS, use wss://', { cause: error })
   }
-  return refusingBadCertificate(error)
+  return explained
 }

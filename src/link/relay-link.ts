@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto'
 import { CraftbusError } from '../base/errors.ts'
-import { parseUrl, withoutSecrets } from '../base/url.ts'
+import { parseUrls, withoutSecrets } from '../base/url.ts'
 import { Redialler } from '../bus/redialler.ts'
 import type { Member, Transport } from '../bus/transport.ts'
 import { RelayConnection, type RelayLinkOptions } from './relay-connection.ts'
@@ -10,10 +10,13 @@ import { RelayConnection, type RelayLinkOptions } from './relay-connection.ts'
  * a time, and moves to the next when that is down.
  */
 export function relayLink(urls: string, options: RelayLinkOptions): Transport {
-  const targets = String(urls)
-    .trim()
-    .split(/\s*,\s*(?=\S)/)
-    .map(relayUrl)
+  const targets = parseUrls("The relay's address", String(urls).replace(/[\s,]+$/, ''), ['ws', 'wss'])
+  if (targets.some(({ username, password, search }) => username || password || search)) {
+    throw new CraftbusError(
+      'INVALID_ARGUMENT',
+      'The link URL takes no credentials or query. Pass the token as { token }',
+    )
+  }
   const dialAs = (name: string): Redialler => {
     const identity = { name, client: randomUUID() }
     return new Redialler(
@@ -35,10 +38,4 @@ export function relayLink(urls: string, options: RelayLinkOptions): Transport {
       return link.open(member)
     },
   }
-}
-
-function relayUrl(text: string): URL {
-  const url = parseUrl("The relay's address", text.replace(/,$/, ''), ['ws', 'wss'])
-  if (!url.username && !url.password && !url.search) return url
-  throw new CraftbusError('INVALID_ARGUMENT', 'The link URL takes no credentials or query. Pass the token as { token }')
 }
