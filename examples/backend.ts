@@ -4,9 +4,13 @@ import { pinPlayers, playerTransport } from 'craftbus/minecraft'
 import type { Server } from 'minecraft-protocol'
 import type { Database } from './database.ts'
 
-export async function addCosmetics(server: Server, serverId: string, db: Database): Promise<SyncedCache<string>> {
+export async function addCosmetics(
+  server: Server,
+  serverId: string,
+  db: Database,
+): Promise<SyncedCache<string | undefined>> {
   const bus = new MessageBus(playerTransport(server), 'myplugin:sync', serverId, { track: true })
-  const selections = new SyncedCache(bus, { type: 'selection-changed', load: db.read })
+  const selections = new SyncedCache(bus, { type: 'selection-changed', loadMany: db.readAll })
   pinPlayers(server, selections)
 
   server.on('playerJoin', (player) => {

@@ -3,7 +3,7 @@ import Sqlite from 'libsql'
 import { createPool } from 'mysql2'
 
 export interface Database {
-  read(uuid: string): Promise<string>
+  readAll(uuids: string[]): Promise<Map<string, string>>
   write(uuid: string, cosmetic: string): Promise<unknown>
   close(): Promise<void>
 }
@@ -26,9 +26,10 @@ export async function openDatabase(location: string): Promise<Database> {
     .addColumn('cosmetic', 'varchar(255)')
     .execute()
   return {
-    read: async (uuid) =>
-      (await db.selectFrom(TABLE).select('cosmetic').where('uuid', '=', uuid).executeTakeFirst())?.cosmetic ??
-      'nothing',
+    readAll: async (uuids) => {
+      const rows = await db.selectFrom(TABLE).selectAll().where('uuid', 'in', uuids).execute()
+      return new Map(rows.map(({ uuid, cosmetic }) => [uuid, cosmetic]))
+    },
     write: (uuid, cosmetic) => db.replaceInto(TABLE).values({ uuid, cosmetic }).execute(),
     close: () => db.destroy(),
   }

@@ -4,12 +4,12 @@ import type { Database } from './database.ts'
 
 export interface Linked {
   bus: MessageBus
-  selections: SyncedCache<string>
+  selections: SyncedCache<string | undefined>
 }
 
 export async function joinByLink(url: string, token: string, serverId: string, db: Database): Promise<Linked> {
   const bus = new MessageBus(relayLink(url, { token }), 'myplugin:sync', serverId, { track: true })
-  const selections = new SyncedCache(bus, { type: 'selection-changed', load: db.read })
+  const selections = new SyncedCache(bus, { type: 'selection-changed', loadMany: db.readAll })
   await bus.register()
   return { bus, selections }
 }

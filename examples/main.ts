@@ -79,7 +79,7 @@ console.log("Bob's client forges a bus message. The relay drops it.")
 await grant(uuid, 'wings')
 const held = (): unknown[] => [hub, survival, creative, game.selections].map((cache) => cache.peek(uuid)?.value)
 await until('every cache matches the database', async () => {
-  const saved = await db.read(uuid)
+  const saved = (await db.readAll([uuid])).get(uuid)
   return held().every((value) => value === saved)
 })
 console.log(

@@ -190,3 +190,17 @@ test('health and metrics are open, with labels from the config alone; the rest n
   )
   expect(metrics).not.toContain('unbounded')
 })
+
+test("publish --all reaches the caches of that type, within a service's types", async () => {
+  const relay = await startRelay({ services: { hub: {}, store: { types: ['t'] } } })
+  const hub = await relay.service('hub')
+  const publish = (...args) => craftbus(['publish', ...args, '--all', '-c', relay.path])
+  expect(await publish('t', 'key')).toMatchObject({ code: 2, stderr: expect.stringContaining('takes no payload') })
+  expect(await publish('ranks', '--token', tokenOf('store'))).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('may not publish'),
+  })
+  expect((await publish('t')).code).toBe(0)
+  await until(() => hub.gaps.length > 0)
+  expect([hub.gaps, hub.heard]).toEqual([[{ reason: 'announced', origin: 'craftbus-cli', type: 't' }], []])
+})

@@ -12,7 +12,14 @@ type Level = keyof Logger
 
 /** Writes one line that is safe for a terminal, with the error where this logger looks for it. */
 export function log(logger: Logger, level: Level, message: string, error?: unknown): void {
-  const line = printable(message)
+  try {
+    write(logger, level, printable(message), error)
+  } catch {
+    // A logger's own fault has nowhere to go, and must not reach the game server whose event this was.
+  }
+}
+
+function write(logger: Logger, level: Level, line: string, error: unknown): void {
   if (error === undefined) logger[level](line)
   // pino takes fields first and drops arguments after the message.
   else if ('bindings' in logger) (logger[level] as (fields: unknown, line: string) => void)({ err: error }, line)

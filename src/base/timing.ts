@@ -47,3 +47,8 @@ export function growth(counter: () => number): () => boolean {
 export function every(ms: number, logger: Logger, what: string, work: () => unknown): NodeJS.Timeout {
   return setInterval(() => guard(logger, what, work, undefined), ms).unref()
 }
+
+/** Calls back once this tick's promise callbacks have all run, and before any timer or I/O. */
+export function atEndOfTick(callback: () => void): void {
+  queueMicrotask(() => process.nextTick(callback))
+}

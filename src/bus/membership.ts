@@ -98,8 +98,9 @@ export class Membership {
   }
 
   #dispatch(message: Message): void {
-    const { type, origin } = message
-    if (type === GAP) this.#emit('gap', { reason: 'announced', ...(origin && { origin }) })
+    const { type, origin, payload } = message
+    if (type === GAP)
+      this.#emit('gap', { reason: 'announced', ...(origin && { origin }), ...(payload && { type: payload }) })
     else if (type === DIRECT || type === REQUEST || type === REPLY) this.#dispatchAddressed(message)
     else if (this.#state === 'active') this.#owner.handlers.run(message)
   }

@@ -10,8 +10,9 @@ import { Asking, type Replies, type RequestOptions } from './asking.ts'
 import { Handlers, type MessageHandler, requireFunction, requireUserType } from './handlers.ts'
 import { type BusEvents, Membership } from './membership.ts'
 import type { Attempt } from './registration.ts'
-import { describeIssues, readPayload, type Topic, writePayload } from './topic.ts'
+import { isTopic, type Topic, writePayload } from './topic.ts'
 import type { Transport } from './transport.ts'
+import { readReplies, readReply, requestPayload, type TopicHandler, typedHandler, typedResponder } from './typed.ts'
 
 export interface BusOptions {
   /** Default: `console`. */
@@ -19,8 +20,6 @@ export interface BusOptions {
   /** Number messages and send heartbeats, so that a loss fires `gap`. Default: false. */
   track?: boolean
 }
-
-type TopicHandler<T> = (value: T, message: Message) => unknown
 
 /** One member's view of one channel. */
 export class MessageBus extends EventEmitter<BusEvents> {
@@ -84,20 +83,11 @@ export class MessageBus extends EventEmitter<BusEvents> {
   subscribe<Output>(topic: Topic<unknown, Output>, handler: TopicHandler<Output>): () => void
   subscribe(subject: string | Topic, handler: MessageHandler | TopicHandler<unknown>): () => void {
     requireFunction('The handler', handler)
-    if (!isTopic(subject)) return this.#handlers.add(subject, handler as MessageHandler)
-    return this.#handlers.add(subject.type, (message) => {
-      const deliver = (result: Awaited<ReturnType<typeof readPayload>>): unknown => {
-        if (!result.issues) return (handler as TopicHandler<unknown>)(result.value, message)
-        const problem = describeIssues(result.issues)
-        return log(
-          this.logger,
-          'warn',
-          `Discarded an invalid ${message.type} payload from ${message.origin}: ${problem}`,
-        )
-      }
-      const result = readPayload(subject, message.payload)
-      return result instanceof Promise ? result.then(deliver) : deliver(result)
-    })
+    if (!isTopic(subject)) return this.#handlers.add(subject, this.#watched(handler as MessageHandler))
+    return this.#handlers.add(
+      subject.type,
+      this.#watched(typedHandler(subject, handler as TopicHandler<unknown>, this.logger)),
+    )
   }
 
   /** Sends to every other member. True means that a connection took it, not that it arrived. */
@@ -120,24 +110,49 @@ export class MessageBus extends EventEmitter<BusEvents> {
   }
 
   /** Resolves with the reply's payload. Rejects with `NOT_SENT`, `TIMEOUT`, `NO_HANDLER` or `HANDLER_FAILED`. */
-  async request(to: string, type: string, payload?: string | null, options: RequestOptions = {}): Promise<string> {
-    const request = this.#address(to, new Message(requireUserType(type), this.serverId, payload))
-    return this.#asking(type).ask(request, options)
+  request(to: string, type: string, payload?: string | null, options?: RequestOptions): Promise<string>
+  request<Input, Reply>(
+    to: string,
+    topic: Topic<Input, unknown, unknown, Reply>,
+    value: NoInfer<Input>,
+    options?: RequestOptions,
+  ): Promise<Reply>
+  async request(to: string, subject: string | Topic, value?: unknown, options: RequestOptions = {}): Promise<unknown> {
+    const request = this.#address(to, this.#question(subject, value))
+    const reply = await this.#asking(request.type).ask(request, options)
+    return isTopic(subject) ? readReply(subject, to, reply) : reply
   }
 
   /** Asks every member with one message. Resolves once all known members have answered, or at the timeout. */
-  async requestAll(type: string, payload?: string | null, options: RequestOptions = {}): Promise<Replies> {
-    const message = new Message(requireUserType(type), this.serverId, payload)
-    return this.#asking(type).askAll({ to: EVERYONE, type, payload: message.payload }, this.members(), options)
+  requestAll(type: string, payload?: string | null, options?: RequestOptions): Promise<Replies>
+  requestAll<Input, Reply>(
+    topic: Topic<Input, unknown, unknown, Reply>,
+    value: NoInfer<Input>,
+    options?: RequestOptions,
+  ): Promise<Replies<Reply>>
+  async requestAll(subject: string | Topic, value?: unknown, options: RequestOptions = {}): Promise<Replies<unknown>> {
+    const { type, payload } = this.#question(subject, value)
+    const replies = await this.#asking(type).askAll({ to: EVERYONE, type, payload }, this.members(), options)
+    return isTopic(subject) ? readReplies(subject, replies, this.logger) : replies
   }
 
   /** Answers requests of one type. Returns the function that removes the handler. */
-  respond(type: string, handler: RequestHandler): () => void {
+  respond(type: string, handler: RequestHandler): () => void
+  respond<Output, Reply>(
+    topic: Topic<unknown, Output, Reply, unknown>,
+    handler: TopicHandler<Output, NoInfer<Reply> | PromiseLike<NoInfer<Reply>>>,
+  ): () => void
+  respond(subject: string | Topic, handler: RequestHandler | TopicHandler<unknown>): () => void {
+    const type = isTopic(subject) ? subject.type : subject
     if (this.#responders.has(requireUserType(type))) {
       throw new CraftbusError('INVALID_ARGUMENT', `Requests of type ${type} already have a handler`)
     }
     const changed = (): void => this.#membership?.registration.subscription.requestTypesChanged?.()
-    const entry = { handler: requireFunction('The handler', handler) }
+    requireFunction('The handler', handler)
+    const untyped = isTopic(subject)
+      ? typedResponder(subject, handler as TopicHandler<unknown>)
+      : (handler as RequestHandler)
+    const entry = { handler: this.#watched(untyped) }
     this.#responders.set(type, entry)
     changed()
     return () => {
@@ -175,7 +190,8 @@ export class MessageBus extends EventEmitter<BusEvents> {
       track: this.#track,
       handlers: this.#handlers,
       responders: this.#responders,
-      emit: (event, value?: unknown) => emitGuarded(this, this.logger, event, value),
+      emit: (event, value?: unknown) =>
+        emitGuarded(this, this.logger, event, value, (listener) => this.#watched(listener)),
     })
     this.#membership = membership
     membership.registration.start()
@@ -201,14 +217,20 @@ export class MessageBus extends EventEmitter<BusEvents> {
     return message
   }
 
+  #question(subject: string | Topic, value: unknown): Message {
+    if (isTopic(subject)) return new Message(subject.type, this.serverId, requestPayload(subject, value))
+    return new Message(requireUserType(subject), this.serverId, value as string)
+  }
+
+  #watched<Value>(handler: (value: Value) => unknown): (value: Value) => unknown {
+    const transport = this.#transport
+    return transport.runHandler ? (value) => transport.runHandler?.(() => handler(value)) : handler
+  }
+
   #address(to: string, { type, payload }: Message): Addressed {
     if (to === this.serverId) throw new CraftbusError('INVALID_ARGUMENT', 'A member cannot send to itself')
     return { to: requireId("The receiver's id", to), type, payload }
   }
-}
-
-function isTopic(subject: unknown): subject is Topic {
-  return typeof subject === 'object' && subject !== null && 'schema' in subject
 }
 
 function requireId(what: string, id: string): string {

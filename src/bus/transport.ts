@@ -4,6 +4,8 @@ import type { Message } from '../message/message.ts'
 /** Moves bytes on channels. Several buses may share one, and it holds nothing open without a subscription. */
 export interface Transport {
   open(member: Member): Subscription
+  /** @internal Runs each of a bus's handlers, so that a test network can wait for them. */
+  runHandler?(handler: () => unknown): unknown
 }
 
 /** A bus, as its transport sees it. The transport calls nothing from inside `open`. */
@@ -70,4 +72,6 @@ export interface Gap {
   reason: GapReason
   /** Whose messages, when that is known. */
   origin?: string
+  /** Only the data of this message type is in doubt, as after `announceAll()`. */
+  type?: string
 }

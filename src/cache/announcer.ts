@@ -16,7 +16,8 @@ export class Announcer {
   readonly #bus: MessageBus
   readonly #type: string
   readonly #pending = new Set<string>()
-  #overflowed = false
+  /** The payload of the gap that is owed: this type after `announceAll`, or none, for everything. */
+  #owedGap: string | undefined
   #timer: NodeJS.Timeout | undefined
   #closed = false
 
@@ -28,13 +29,25 @@ export class Announcer {
   announce(key: string): void {
     if (this.#bus.attempt(new Message(this.#type, this.#bus.serverId, key)) !== 'unsent') this.#pending.delete(key)
     else if (this.#pending.size < MAX_PENDING_KEYS) this.#pending.add(key)
-    else this.#overflowed ||= !this.#pending.has(key)
+    else if (!this.#pending.has(key)) this.#owedGap = ''
+    this.resume()
+  }
+
+  announceAll(): void {
+    this.#owedGap ??= this.#type
+    this.#sendGap()
     this.resume()
   }
 
   /** Retries, if there is anything to retry and a connection to take it. */
   resume(notBeforeMs = 0): void {
-    if (this.#timer || this.#closed || !this.#bus.connected || (this.#pending.size === 0 && !this.#overflowed)) return
+    if (
+      this.#timer ||
+      this.#closed ||
+      !this.#bus.connected ||
+      (this.#pending.size === 0 && this.#owedGap === undefined)
+    )
+      return
     const now = performance.now()
     const at = Math.max(now + notBeforeMs, nextRetry.get(this.#bus) ?? 0)
     nextRetry.set(this.#bus, at + RETRY_MS)
@@ -44,12 +57,15 @@ export class Announcer {
   close(): void {
     this.#closed = true
     clearTimeout(this.#timer)
-    if (this.#bus.connected && (this.#pending.size > 0 || this.#overflowed)) this.#bus.attempt(this.#gap())
+    if (this.#pending.size > 0) this.#owedGap = ''
+    if (this.#bus.connected && this.#owedGap !== undefined) this.#sendGap()
     this.#pending.clear()
   }
 
-  #gap(): Message {
-    return new Message(GAP, this.#bus.serverId)
+  #sendGap(): boolean {
+    const taken = this.#bus.attempt(new Message(GAP, this.#bus.serverId, this.#owedGap)) !== 'unsent'
+    if (taken) this.#owedGap = undefined
+    return taken
   }
 
   #retry(): void {
@@ -57,10 +73,8 @@ export class Announcer {
     if (!this.#bus.connected) return
     const [key] = this.#pending
     let taken = true
-    if (this.#overflowed) {
-      taken = this.#bus.attempt(this.#gap()) !== 'unsent'
-      this.#overflowed = !taken
-    } else if (key !== undefined) {
+    if (this.#owedGap !== undefined) taken = this.#sendGap()
+    else if (key !== undefined) {
       taken = this.#bus.attempt(new Message(this.#type, this.#bus.serverId, key)) !== 'unsent'
       if (taken) this.#pending.delete(key)
     }

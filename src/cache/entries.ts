@@ -36,7 +36,7 @@ export class Entries<Value> {
   file(entry: Entry<Value>): void {
     const { key } = entry
     if (entry.pins > 0) this.#recent.delete(key)
-    if (entry.pins > 0 || entry.running) return void this.#kept.set(key, entry)
+    if (entry.pins > 0 || entry.running || entry.waiting) return void this.#kept.set(key, entry)
     this.#kept.delete(key)
     if (!entry.loaded) {
       this.#recent.delete(key)
@@ -44,7 +44,6 @@ export class Entries<Value> {
     } else if (!this.#recent.has(key)) this.#recent.set(key, entry)
   }
 
-  /** Pinned and loading ones first, then the most recently used. */
   all(): Entry<Value>[] {
     return [...new Set([...this.#kept.values(), ...this.#recent.values()])]
   }

@@ -1,26 +1,64 @@
 import type { Deferred } from '../base/timing.ts'
 
+export const MAX_BATCH = 500
+
+/** What was known when a load began. Its value is fresh until either count moves on. */
+export interface Stamp {
+  /** The key's changes. */
+  version: number
+  /** The cache's gaps. */
+  epoch: number
+}
+
+export interface Running<Value> extends Stamp {
+  /** Only if a caller is waiting for it. */
+  result: Deferred<Value> | undefined
+}
+
 /** What a cache knows of one key. */
 export class Entry<Value> {
   readonly key: string
-  /** Counts the changes heard of. A load is as new as the version at which it began. */
   version = 0
-  loaded: { value: Value; version: number; expiresAt: number } | undefined
-  running: { version: number; result: Deferred<Value> } | undefined
-  /** Callers who came after a change that the running load may have missed. */
+  loaded: (Stamp & { value: Value; expiresAt: number }) | undefined
+  running: Running<Value> | undefined
+  /** Callers who need a load that has not begun yet. */
   waiting: Deferred<Value> | undefined
   pins = 0
   failures = 0
+  /** It halves when a batch with this key fails, so a bad key ends up alone. */
+  batchSize = MAX_BATCH
   /** The next retry, or a pinned key's renewal. */
   timer: NodeJS.Timeout | undefined
+  queue: EntryQueue<Value> | undefined
+  previous: Entry<Value> | undefined
+  next: Entry<Value> | undefined
 
   constructor(key: string) {
     this.key = key
   }
+}
 
-  /** The value, if no change is known since its load began and it is not too old. */
-  get fresh(): { value: Value } | undefined {
-    const { loaded } = this
-    return loaded?.version === this.version && performance.now() < loaded.expiresAt ? loaded : undefined
+/** A linked list, because taking from the front of a `Set` slows as it grows. An entry is in one at most. */
+export class EntryQueue<Value> {
+  first: Entry<Value> | undefined
+  last: Entry<Value> | undefined
+
+  add(entry: Entry<Value>): void {
+    if (entry.queue === this) return
+    entry.queue?.remove(entry)
+    entry.queue = this
+    entry.previous = this.last
+    if (this.last) this.last.next = entry
+    else this.first = entry
+    this.last = entry
+  }
+
+  remove(entry: Entry<Value>): void {
+    const { previous, next } = entry
+    if (previous) previous.next = next
+    else this.first = next
+    if (next) next.previous = previous
+    else this.last = previous
+    entry.queue = entry.previous = entry.next = undefined
   }
 }

@@ -1,128 +1,233 @@
-import { backoff, type Deferred, deferred, within } from '../base/timing.ts'
+import { atEndOfTick, backoff, deferred } from '../base/timing.ts'
+import type { Database } from './database.ts'
 import { Entries } from './entries.ts'
-import type { Entry } from './entry.ts'
+import { type Entry, EntryQueue, MAX_BATCH, type Running, type Stamp } from './entry.ts'
+import { Schedule } from './schedule.ts'
 
 export interface LoaderOptions<Value> {
-  load(key: string): Value | PromiseLike<Value>
+  database: Database<Value>
+  batched: boolean
   maxAge: number
   maxEntries: number
-  concurrency: number
-  loadTimeout: number
   loaded(key: string, value: Value, previous: { value: Value } | undefined): void
   failed(key: string, error: unknown): void
 }
 
 const MAX_RETRY_MS = 10_000
+/** Every member hears of a gap at once, so each waits a random part of this before it re-reads. */
+const GAP_JITTER_MS = 1000
+/** Loads that never leave the thread, such as SQLite's, would otherwise hold it for a whole re-read. */
+const TURN_MS = 10
 
-/** Runs a cache's loads: one at a time for each key, and a limited number at once in the background. */
+/** Runs a cache's loads: one at a time for each key, callers' at once, and the rest as the database allows. */
 export class Loader<Value> {
   readonly entries: Entries<Value>
   readonly #options: LoaderOptions<Value>
-  /** A key known to have changed goes ahead of those that only might have. */
-  readonly #queues = { changed: new Set<Entry<Value>>(), suspect: new Set<Entry<Value>>() }
-  #background = 0
-  #closed = false
+  readonly #schedule = new Schedule<Value>()
+  /** Those that callers are waiting for. */
+  readonly #wanted = new EntryQueue<Value>()
+  #epoch = 0
+  #gapTimer: NodeJS.Timeout | undefined
+  #pumpTimer: NodeJS.Timeout | undefined
+  #state: 'idle' | 'gathering' | 'closed' = 'idle'
+  #turnEnds: number | undefined
 
   constructor(options: LoaderOptions<Value>) {
     this.#options = options
-    this.entries = new Entries(options.maxEntries, (entry) => this.#unschedule(entry))
+    this.entries = new Entries(options.maxEntries, unschedule)
+  }
+
+  /** Whether no change is known since the load with this stamp began. */
+  isCurrent(entry: Entry<Value>, stamp: Stamp | undefined): boolean {
+    return stamp?.version === entry.version && stamp.epoch === this.#epoch
   }
 
   /** The result of a load that begins after every change known now. */
   read(entry: Entry<Value>): Promise<Value> {
-    if (!entry.running) return this.#start(entry, deferred(), false)
-    if (entry.running.version === entry.version) return entry.running.result.promise
+    const { running } = entry
+    if (running && this.isCurrent(entry, running)) {
+      running.result ??= deferred()
+      return running.result.promise
+    }
     entry.waiting ??= deferred()
-    return entry.waiting.promise
+    const { promise } = entry.waiting
+    if (!running) this.#want(entry)
+    this.#wake()
+    return promise
   }
 
   /** Re-reads in the background. A running load sees to that itself when it ends, and a failed one waits its retry. */
-  refresh(entry: Entry<Value>, why: 'changed' | 'suspect'): void {
-    if (entry.running || (entry.failures > 0 && entry.timer)) return
-    this.#queues[why].add(entry)
-    this.#pump()
+  refresh(entry: Entry<Value>, why: 'changed' | 'due'): void {
+    if (entry.running || entry.waiting || (entry.failures > 0 && entry.timer)) return
+    this.#schedule.file(entry, why)
+    this.#wake()
+  }
+
+  /** Everything held turns stale now, and is re-read soon. */
+  doubtAll(): void {
+    this.#epoch++
+    const reread = (): void => {
+      clearTimeout(this.#gapTimer)
+      this.#gapTimer = undefined
+      this.#schedule.rereadBefore = this.#epoch
+      this.#wake()
+    }
+    // A re-read that is under way has had its random wait, and must go back to the pinned keys now.
+    if (this.#schedule.rereading) reread()
+    else if (this.#schedule.lastLoaded) this.#gapTimer ??= setTimeout(reread, Math.random() * GAP_JITTER_MS).unref()
   }
 
   close(error: Error): void {
-    this.#closed = true
+    this.#state = 'closed'
+    clearTimeout(this.#gapTimer)
+    clearTimeout(this.#pumpTimer)
     for (const entry of this.entries.all()) {
-      this.#unschedule(entry)
-      entry.running?.result.reject(error)
+      unschedule(entry)
+      entry.running?.result?.reject(error)
       entry.waiting?.reject(error)
     }
     this.entries.clear()
   }
 
-  #pump(): void {
-    while (this.#background < this.#options.concurrency) {
-      const { changed, suspect } = this.#queues
-      const [entry] = changed.size > 0 ? changed : suspect
-      if (!entry) return
-      void this.#start(entry, deferred(), true)
-    }
-  }
-
-  #unschedule(entry: Entry<Value>): void {
-    clearTimeout(entry.timer)
-    entry.timer = undefined
-    this.#queues.changed.delete(entry)
-    this.#queues.suspect.delete(entry)
-  }
-
-  #start(entry: Entry<Value>, result: Deferred<Value>, background: boolean): Promise<Value> {
-    this.#unschedule(entry)
-    entry.running = { version: entry.version, result }
+  #want(entry: Entry<Value>): void {
+    this.#wanted.add(entry)
     this.entries.file(entry)
-    if (background) this.#background++
-    void this.#run(entry, result).then(() => {
-      if (background) this.#background--
+  }
+
+  #wake(): void {
+    if (this.#state !== 'idle') return
+    if (!this.#options.batched) return void this.#pump()
+    this.#state = 'gathering'
+    atEndOfTick(() => {
+      if (this.#state === 'closed') return
+      this.#state = 'idle'
       this.#pump()
     })
-    return result.promise
   }
 
-  async #run(entry: Entry<Value>, result: Deferred<Value>): Promise<void> {
-    const { load, loadTimeout, maxAge, loaded, failed } = this.#options
-    const { key, version } = entry
-    const expiresAt = performance.now() + maxAge
-    let report: () => void
-    try {
-      const value = await within(loadTimeout, 'A load', (async () => load(key))())
-      const previous = entry.loaded
-      entry.loaded = { value, version, expiresAt }
-      entry.failures = 0
-      result.resolve(value)
-      report = () => loaded(key, value, previous)
-    } catch (error) {
-      entry.failures++
-      result.reject(error)
-      report = () => failed(key, error)
+  #pump(): void {
+    const { database } = this.#options
+    const schedule = this.#schedule
+    while (this.#wanted.first)
+      void this.#load(
+        this.#takeBatch(() => this.#wanted.first),
+        'foreground',
+      )
+    for (let next = schedule.next; next && database.wait === 0 && this.#hasTurn(); next = schedule.next) {
+      // A probe is one key. Keys that keep failing must not hold the rest back, so it is not the next in line.
+      const batch = database.down ? [this.#take(schedule.lastLoaded ?? next)] : this.#takeBatch(() => schedule.next)
+      void this.#load(batch, 'background')
     }
-    if (this.#closed) return
-    entry.running = undefined
-    this.#continue(entry, version)
-    report()
+    if (!schedule.next || database.wait === Infinity) return
+    clearTimeout(this.#pumpTimer)
+    this.#pumpTimer = setTimeout(() => this.#wake(), Math.ceil(database.wait)).unref()
   }
 
-  /** Decides what follows a load that began at `version`. */
-  #continue(entry: Entry<Value>, version: number): void {
-    const { waiting } = entry
+  #hasTurn(): boolean {
+    if (this.#turnEnds !== undefined) return performance.now() < this.#turnEnds
+    this.#turnEnds = performance.now() + TURN_MS
+    setImmediate(() => {
+      this.#turnEnds = undefined
+      this.#wake()
+    })
+    return true
+  }
+
+  #takeBatch(next: () => Entry<Value> | undefined): Entry<Value>[] {
+    const first = this.#take(next() as Entry<Value>)
+    const batch = [first]
+    const size = this.#options.batched ? first.batchSize : 1
+    for (let entry = next(); batch.length < size && entry?.batchSize === size; entry = next())
+      batch.push(this.#take(entry))
+    return batch
+  }
+
+  #take(entry: Entry<Value>): Entry<Value> {
+    unschedule(entry)
+    entry.running = { version: entry.version, epoch: this.#epoch, result: entry.waiting }
     entry.waiting = undefined
-    if (waiting) return void this.#start(entry, waiting, false)
     this.entries.file(entry)
-    if (entry.pins === 0 && !entry.loaded) return
-    const later = (ms: number): void => {
-      entry.timer = setTimeout(() => {
-        entry.timer = undefined
-        this.refresh(entry, 'suspect')
-      }, ms).unref()
-    }
-    const { maxAge } = this.#options
-    if (entry.failures > 0) later(backoff(entry.failures - 1, MAX_RETRY_MS))
-    else if (entry.version !== version) this.#queues.changed.add(entry)
-    else if (entry.pins > 0 && entry.loaded && Number.isFinite(maxAge)) {
-      // Early enough to land before the value expires, and spread so that players who joined together drift apart.
-      later(Math.max(0, entry.loaded.expiresAt - performance.now() - maxAge * (0.15 + Math.random() * 0.15)))
-    }
+    return entry
   }
+
+  async #load(batch: Entry<Value>[], lane: 'foreground' | 'background'): Promise<void> {
+    const { database, maxAge } = this.#options
+    const expiresAt = performance.now() + maxAge
+    const result = await database.read(
+      batch.map(({ key }) => key),
+      lane,
+      () => this.#wake(),
+    )
+    // Read afresh for each key: a listener may close the cache.
+    const open = (): boolean => this.#state !== 'closed'
+    if ('values' in result) {
+      for (const [index, entry] of batch.entries())
+        if (open()) this.#land(entry, result.values[index] as Value, expiresAt)
+    } else {
+      const split = batch.length > 1 && !result.timedOut && !database.down
+      const retryMs = backoff(batch[0]?.failures ?? 0, MAX_RETRY_MS)
+      for (const entry of batch) {
+        if (batch.length > 1 || !database.down) entry.batchSize = Math.ceil(batch.length / 2)
+        if (open() && split) this.#tryAgain(entry)
+        else if (open()) this.#fail(entry, result.error, retryMs)
+      }
+    }
+    this.#wake()
+  }
+
+  #land(entry: Entry<Value>, value: Value, expiresAt: number): void {
+    const { version, epoch, result } = entry.running as Running<Value>
+    const { maxAge, loaded } = this.#options
+    const previous = entry.loaded
+    entry.loaded = { value, version, epoch, expiresAt }
+    entry.failures = 0
+    entry.batchSize = MAX_BATCH
+    result?.resolve(value)
+    if (this.#release(entry)) {
+      this.#schedule.file(entry, version !== entry.version ? 'changed' : epoch !== this.#epoch ? 'due' : 'settled')
+      // Early enough to land before the value expires, and spread so that players who joined together drift apart.
+      if (entry.pins > 0 && Number.isFinite(maxAge))
+        this.#refreshIn(entry, expiresAt - performance.now() - maxAge * (0.15 + Math.random() * 0.15))
+    }
+    loaded(entry.key, value, previous)
+  }
+
+  #fail(entry: Entry<Value>, error: unknown, retryMs: number): void {
+    entry.failures++
+    entry.running?.result?.reject(error)
+    if (this.#release(entry)) this.#refreshIn(entry, retryMs)
+    this.#options.failed(entry.key, error)
+  }
+
+  /** In a smaller batch, with its callers still waiting. */
+  #tryAgain(entry: Entry<Value>): void {
+    const result = entry.running?.result
+    if (result) {
+      entry.waiting ??= deferred()
+      entry.waiting.promise.then(result.resolve, result.reject)
+    }
+    if (this.#release(entry)) this.#schedule.file(entry, 'changed')
+  }
+
+  /** Ends the entry's load. True if it is held, and nobody is waiting for another. */
+  #release(entry: Entry<Value>): boolean {
+    entry.running = undefined
+    if (entry.waiting) this.#want(entry)
+    else this.entries.file(entry)
+    return !entry.waiting && (entry.pins > 0 || entry.loaded !== undefined)
+  }
+
+  #refreshIn(entry: Entry<Value>, ms: number): void {
+    const refresh = (): void => {
+      entry.timer = undefined
+      this.refresh(entry, 'due')
+    }
+    entry.timer = setTimeout(refresh, Math.max(0, ms)).unref()
+  }
+}
+
+function unschedule<Value>(entry: Entry<Value>): void {
+  clearTimeout(entry.timer)
+  entry.timer = undefined
+  entry.queue?.remove(entry)
 }

@@ -2,11 +2,14 @@ import { EventEmitter } from 'node:events'
 import { isDeepStrictEqual } from 'node:util'
 import { CraftbusError, MAX_DELAY_MS, requireInRange } from '../base/errors.ts'
 import { emitGuarded } from '../base/events.ts'
-import { QuietLog } from '../base/logger.ts'
+import { type Logger, QuietLog } from '../base/logger.ts'
 import { clip } from '../base/text.ts'
 import { requireFunction } from '../bus/handlers.ts'
 import type { MessageBus } from '../bus/message-bus.ts'
+import type { Gap } from '../bus/transport.ts'
 import { Announcer } from './announcer.ts'
+import { Database, type Rows, readInBatches, readOneByOne } from './database.ts'
+import type { Entry } from './entry.ts'
 import { Loader } from './loader.ts'
 
 export interface SyncedCacheOptions<Value> {
@@ -24,36 +27,49 @@ export interface SyncedCacheOptions<Value> {
   loadTimeout?: number
 }
 
-interface CacheEvents<Value> {
+export interface BatchedCacheOptions<Value> extends Omit<SyncedCacheOptions<Value>, 'load'> {
+  /** Reads up to 500 keys into a `Map`. A key that it leaves out is `undefined`. */
+  loadMany(keys: string[]): Rows<Value> | PromiseLike<Rows<Value>>
+  /** Not used, so that a key has one value however it is read. */
+  load?: SyncedCacheOptions<Value>['load']
+}
+
+export interface CacheEvents<Value> {
   change: [{ key: string; value: Value; previous: Value | undefined }]
   loadError: [{ key: string; error: unknown }]
 }
 
-/** Every member hears of a gap at once, so each waits a random part of this before it re-reads. */
-const RESYNC_JITTER_MS = 1000
 /** Even at three bytes a character, a message with such a key fits. */
 const MAX_KEY_LENGTH = 4096
 
 /** A read-through cache that re-reads whenever any member of the bus changes a key, or a message may have been lost. */
 export class SyncedCache<Value> extends EventEmitter<CacheEvents<Value>> {
+  /** @internal */
+  readonly logger: Logger
   readonly #loader: Loader<Value>
   readonly #announcer: Announcer
   readonly #log: QuietLog
   readonly #detach: () => void
-  #resyncTimer: NodeJS.Timeout | undefined
   #closed = false
 
-  constructor(bus: MessageBus, options: SyncedCacheOptions<Value>) {
+  constructor(bus: MessageBus, options: SyncedCacheOptions<Value> | BatchedCacheOptions<Value>) {
     super()
-    const { type, load, maxAge = 300_000, maxEntries = 10_000, concurrency = 8, loadTimeout = 30_000 } = options
+    const { type, load, loadMany } = options as Partial<BatchedCacheOptions<Value>> & { type: string }
+    const { maxAge = 300_000, maxEntries = 10_000, concurrency = 8, loadTimeout = 30_000 } = options
+    this.logger = bus.logger
     this.#log = new QuietLog(bus.logger)
     this.#announcer = new Announcer(bus, type)
     this.#loader = new Loader({
-      load: requireFunction('load', load),
+      database: new Database(
+        loadMany
+          ? readInBatches(requireFunction('loadMany', loadMany))
+          : readOneByOne(requireFunction('load or loadMany', load as NonNullable<typeof load>)),
+        Math.ceil(requireInRange('concurrency', concurrency, 1, 10_000)),
+        requireInRange('loadTimeout', loadTimeout, 1, MAX_DELAY_MS),
+      ),
+      batched: Boolean(loadMany),
       maxAge: maxAge === 0 || maxAge === Infinity ? Infinity : requireInRange('maxAge', maxAge, 1, MAX_DELAY_MS),
       maxEntries: Math.floor(requireInRange('maxEntries', maxEntries, 1, 2 ** 24)),
-      concurrency: requireInRange('concurrency', concurrency, 1, 10_000),
-      loadTimeout: requireInRange('loadTimeout', loadTimeout, 1, MAX_DELAY_MS),
       loaded: (key, value, previous) => {
         if (this.listenerCount('change') === 0 || (previous && isDeepStrictEqual(previous.value, value))) return
         emitGuarded(this, bus.logger, 'change', { key, value, previous: previous?.value })
@@ -64,7 +80,10 @@ export class SyncedCache<Value> extends EventEmitter<CacheEvents<Value>> {
       },
     })
     // What was read before the bus could hear is as suspect as what was held through a gap.
-    const resync = (): void => this.#resync()
+    const resync = (gap?: Gap): void => {
+      this.#announcer.resume()
+      if ((gap?.type ?? type) === type) this.#loader.doubtAll()
+    }
     const unsubscribe = bus.subscribe(type, ({ payload }) => this.#invalidate(payload))
     bus.on('gap', resync).on('ready', resync)
     this.#detach = () => {
@@ -73,21 +92,25 @@ export class SyncedCache<Value> extends EventEmitter<CacheEvents<Value>> {
     }
   }
 
+  /** @internal */
+  get closed(): boolean {
+    return this.#closed
+  }
+
   /** A value from a load that began after the last change known now. Rejects if that load fails. */
   async get(key: string): Promise<Value> {
     const entry = this.#loader.entries.useOrAdd(this.#check(key))
-    const { fresh } = entry
-    return fresh ? fresh.value : this.#loader.read(entry)
+    return entry.loaded && this.#isFresh(entry) ? entry.loaded.value : this.#loader.read(entry)
   }
 
   /** What is held now, without waiting. `stale` means that a newer value may exist, and is being fetched. */
   peek(key: string): { value: Value; stale: boolean } | undefined {
     const entry = this.#loader.entries.use(key)
     if (!entry?.loaded) return undefined
-    const { value, version } = entry.loaded
-    const stale = !entry.fresh
+    const { value } = entry.loaded
+    const stale = !this.#isFresh(entry)
     // Any other cause of staleness has its re-read on the way.
-    if (stale && version === entry.version) this.#loader.refresh(entry, 'suspect')
+    if (stale && this.#loader.isCurrent(entry, entry.loaded)) this.#loader.refresh(entry, 'due')
     return { value, stale }
   }
 
@@ -115,6 +138,13 @@ export class SyncedCache<Value> extends EventEmitter<CacheEvents<Value>> {
     this.#announcer.announce(key)
   }
 
+  /** For a bulk edit: every member's cache of this type re-reads all that it holds. Call it after the commit. */
+  announceAll(): void {
+    this.#check('')
+    this.#loader.doubtAll()
+    this.#announcer.announceAll()
+  }
+
   /** Loads the key afresh, and keeps it loaded and up to date until the returned function is called. */
   pin(key: string): () => void {
     const { entries } = this.#loader
@@ -137,7 +167,6 @@ export class SyncedCache<Value> extends EventEmitter<CacheEvents<Value>> {
     if (this.#closed) return
     this.#closed = true
     this.#detach()
-    clearTimeout(this.#resyncTimer)
     this.#announcer.close()
     this.#loader.close(new CraftbusError('CLOSED', 'The cache was closed'))
     this.#log.close()
@@ -156,14 +185,7 @@ export class SyncedCache<Value> extends EventEmitter<CacheEvents<Value>> {
     this.#loader.refresh(entry, 'changed')
   }
 
-  #resync(): void {
-    this.#announcer.resume()
-    const held = this.#loader.entries.all()
-    for (const entry of held) entry.version++
-    if (held.length === 0) return
-    this.#resyncTimer ??= setTimeout(() => {
-      this.#resyncTimer = undefined
-      for (const entry of this.#loader.entries.all()) if (!entry.fresh) this.#loader.refresh(entry, 'suspect')
-    }, Math.random() * RESYNC_JITTER_MS).unref()
+  #isFresh(entry: Entry<Value>): boolean {
+    return this.#loader.isCurrent(entry, entry.loaded) && performance.now() < (entry.loaded?.expiresAt ?? 0)
   }
 }

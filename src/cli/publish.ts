@@ -8,11 +8,16 @@ export function addPublish(program: Command): void {
     .description('send one message, and say where it went')
     .argument('<type>', 'the message type')
     .argument('[payload]', 'the payload')
+    .option('--all', "make every member's cache of this type re-read all its keys")
     .option('--channel <channel>', 'needed when the relay has several')
     .option('--origin <id>', 'the server id to send as, with the admin token (default: craftbus-cli)')
     .addHelpText(
       'after',
-      examples('publish selection-changed 069a79f4-44e9-4726-a5be-fca90e38aaf5', 'publish reload --json'),
+      examples(
+        'publish selection-changed 069a79f4-44e9-4726-a5be-fca90e38aaf5',
+        'publish selection-changed --all',
+        'publish reload --json',
+      ),
     )
     .addHelpText('after', '\nExits with 1 if nobody took the message.')
     .action(run)
@@ -21,10 +26,10 @@ export function addPublish(program: Command): void {
 async function run(
   type: string,
   payload: string | undefined,
-  options: RelayOptions & { channel?: string; origin?: string },
+  options: RelayOptions & { all?: boolean; channel?: string; origin?: string },
 ): Promise<void> {
-  const { channel, origin } = options
-  const receipt = await new RelayClient(options).call<Receipt>('publish', { type, payload, channel, origin })
+  const { all, channel, origin } = options
+  const receipt = await new RelayClient(options).call<Receipt>('publish', { type, payload, all, channel, origin })
   const taken = receipt.delivered.length + receipt.queued.length > 0
   if (!taken) process.exitCode = EXIT.no
   if (options.json) return printJson(receipt)

@@ -3,6 +3,7 @@ import { reasonOf } from '../base/errors.ts'
 import { requireUserType } from '../bus/handlers.ts'
 import { describeIssues } from '../bus/topic.ts'
 import { Message } from '../message/message.ts'
+import { GAP } from '../message/reserved.ts'
 import { type Outcome, oneForEachName } from '../relay/envelope.ts'
 import type { Router } from '../relay/router.ts'
 import { admit, type Publisher } from './admission.ts'
@@ -24,7 +25,13 @@ export type Rejection = { status: 400 | 403 | 413 | 429; error: string }
 export type PublisherFor = (origin: string | undefined) => Publisher | NameRefusal
 
 const text = z.string('must be a string')
-const Body = z.strictObject({ type: text, payload: text.nullish(), channel: text.optional(), origin: text.optional() })
+const Body = z.strictObject({
+  type: text,
+  all: z.boolean('must be true or false').optional(),
+  payload: text.nullish(),
+  channel: text.optional(),
+  origin: text.optional(),
+})
 const STATUS = { malformed: 400, 'not-allowed': 403, flooding: 429 } as const
 
 /** `POST /publish`, given its JSON body. */
@@ -34,13 +41,16 @@ export function publishJson(router: Router, publisherFor: PublisherFor, json: un
   const publisher = publisherFor(body.data.origin)
   if ('error' in publisher) return publisher
   const { name: origin, channels } = publisher.grant
-  const { type, payload, channel = channels.length === 1 ? channels[0] : undefined } = body.data
+  const { type, all, payload, channel = channels.length === 1 ? channels[0] : undefined } = body.data
   if (channel === undefined) return { status: 400, error: `Say which channel: ${channels.join(', ')}` }
+  if (all && payload) return { status: 400, error: '"all" stands for every key, so it takes no payload' }
 
   let message: Message | undefined
   let data: Uint8Array
   try {
-    message = new Message(requireUserType(type), origin, payload)
+    message = all
+      ? new Message(GAP, origin, requireUserType(type))
+      : new Message(requireUserType(type), origin, payload)
     data = message.encode()
   } catch (error) {
     return { status: message ? 413 : 400, error: reasonOf(error) }

@@ -63,7 +63,8 @@ export function originRefusal({ name }: Pick<Grant, 'name'>, origin: string): st
 /** Both ends judge a message by this, so that `publish` can return false for what the relay would turn away. */
 export function messageRefusal(grant: Grant, message: Message): string | undefined {
   const { name, types } = grant
-  if (!types || ALWAYS_ALLOWED.has(message.type) || types.includes(innerType(message))) {
+  const type = types ? innerType(message) : ''
+  if (!types || (type === message.type && ALWAYS_ALLOWED.has(type)) || types.includes(type)) {
     return originRefusal(grant, message.origin)
   }
   return `The service ${name} may not publish that type, only ${types.join(', ') || 'none'}`

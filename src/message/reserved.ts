@@ -59,7 +59,8 @@ export function unpackAddressed(packed: string): Addressed | undefined {
   }
 }
 
-/** The type that the user gave, for a direct message or a request too. */
+/** The type that the user gave, for a direct message, a request or a gap of one type too. */
 export function innerType({ type, payload }: Message): string {
+  if (type === GAP) return payload || type
   return type === DIRECT || type === REQUEST ? (unpackAddressed(payload)?.type ?? type) : type
 }

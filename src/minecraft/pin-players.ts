@@ -1,3 +1,4 @@
+import { guard } from '../base/logger.ts'
 import type { SyncedCache } from '../cache/synced-cache.ts'
 import { type Client, type MinecraftServer, protocolServer } from './server.ts'
 
@@ -12,8 +13,9 @@ export function pinPlayers<Value>(
 ): () => void {
   const inner = protocolServer(server)
   const releases = new Set<() => void>()
-  const pin = (client: Client): void => {
-    if (!client.uuid || client.ended) return
+  const pin = (client: Client): void => guard(cache.logger, 'Pinning a player', pinOrThrow, client)
+  const pinOrThrow = (client: Client): void => {
+    if (!client.uuid || client.ended || cache.closed) return
     const unpin = cache.pin(keyOf({ uuid: client.uuid, username: client.username }))
     const release = (): void => {
       unpin()

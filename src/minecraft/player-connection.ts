@@ -5,6 +5,8 @@ import type { Client } from './server.ts'
 const MAX_BACKLOG_BYTES = 4 * 1024 * 1024
 
 export interface PlayerEvents {
+  /** Runs `work` so that a fault in it does not reach the server. */
+  contain(work: () => void): void
   speaksAsClaimed(): boolean
   message(channel: string, data: Buffer): void
   /** `canCarry` has changed. */
@@ -84,8 +86,9 @@ export class PlayerConnection {
   }
 
   #listen(event: string, listener: (packet: never) => void): void {
-    this.#client.on(event, listener as () => void)
-    this.#undo.push(() => this.#client.off(event, listener as () => void))
+    const contained = (packet: unknown): void => this.#events.contain(() => listener(packet as never))
+    this.#client.on(event, contained)
+    this.#undo.push(() => this.#client.off(event, contained))
   }
 
   #after(method: 'write' | 'writeRaw', watcher: (first: unknown) => void): void {
@@ -93,7 +96,7 @@ export class PlayerConnection {
     const original = client[method]
     const wrapper = (...args: unknown[]): void => {
       original.apply(client, args)
-      watcher(args[0])
+      this.#events.contain(() => watcher(args[0]))
     }
     client[method] = wrapper
     // If another plugin has wrapped ours since, ours stays in place and does nothing.

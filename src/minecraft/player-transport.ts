@@ -1,4 +1,5 @@
 import { asBuffer } from '../base/bytes.ts'
+import { guard } from '../base/logger.ts'
 import type { Member, Subscription, Transport } from '../bus/transport.ts'
 import { canCarry, REGISTER, spelled, UNREGISTER } from '../protocol/channels.ts'
 import { PlayerConnection } from './player-connection.ts'
@@ -68,8 +69,15 @@ class PlayerTransport implements Transport {
     for (const client of this.#players.keys()) this.#forget(client)
   }
 
-  readonly #adopt = (client: Client): void => {
+  #contain(work: () => void): void {
+    guard(this.#members[0]?.logger ?? console, 'Following a player', work, undefined)
+  }
+
+  readonly #adopt = (client: Client): void => this.#contain(() => this.#follow(client))
+
+  #follow(client: Client): void {
     const player = new PlayerConnection(client, isInWorld(this.#outer, client), {
+      contain: (work) => this.#contain(work),
       speaksAsClaimed: () => speaksAsClaimed(this.#server, client),
       message: (channel, data) => {
         for (const member of this.#members) if (member.channel === channel) member.receive(data)

@@ -67,7 +67,7 @@ function verifyFirst(client: Client, secret: Buffer): void {
       const { uuid, name, address, properties } = player
       verified.set(client, player)
       client.profile = { id: uuid.replaceAll('-', ''), name, properties }
-      Object.defineProperty(client.socket, 'remoteAddress', { value: address, configurable: true })
+      Reflect.defineProperty(client.socket, 'remoteAddress', { value: address, configurable: true })
       for (const listener of resume) listener.call(client, { ...login, username: name, playerUUID: uuid })
     }
     client.on('login_plugin_response', onReply)

@@ -2,9 +2,6 @@ import { Message } from '../message/message.ts'
 import { type Addressed, REPLY, REQUEST, unpackAddressed } from '../message/reserved.ts'
 import { readTrailer, type Trailer } from '../message/trailer.ts'
 
-/** Why a message was not meant to go to an endpoint. */
-type Skip = 'no-player' | 'not-subscribed' | 'publish-only'
-
 /** Why a message was lost or turned away. docs/relay.md explains each. */
 export const DROPS = [
   'from-client',
@@ -20,7 +17,8 @@ export const DROPS = [
   'failed',
 ] as const
 
-export type Outcome = 'sent' | 'queued' | Skip | (typeof DROPS)[number]
+/** Besides the drops, there are three reasons why a message was not meant for a receiver. */
+export type Outcome = 'sent' | 'queued' | 'no-player' | 'not-subscribed' | 'publish-only' | (typeof DROPS)[number]
 
 export const isDrop = (outcome: Outcome): boolean => (DROPS as readonly Outcome[]).includes(outcome)
 

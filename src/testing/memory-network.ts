@@ -1,5 +1,5 @@
 import { CraftbusError, MAX_DELAY_MS, requireInRange } from '../base/errors.ts'
-import { type Deferred, deferred } from '../base/timing.ts'
+import { atEndOfTick, type Deferred, deferred } from '../base/timing.ts'
 import type { Transport } from '../bus/transport.ts'
 import type { Envelope } from '../relay/envelope.ts'
 import { Router } from '../relay/router.ts'
@@ -36,6 +36,8 @@ export class MemoryNetwork {
   #faults = { loss: 0, duplication: 0, min: 0, max: 0 }
   #cutOff = new Set<string>()
   #inFlight = 0
+  readonly #handlers = new Set<Promise<unknown>>()
+  #failure: { error: unknown } | undefined
   #idle: Deferred<void> | undefined
 
   /** The same `seed` gives the same faults. */
@@ -78,11 +80,43 @@ export class MemoryNetwork {
     this.setFaults({})
   }
 
-  /** Resolves once no message is on its way, counting those that handlers publish as they run. */
-  async settle(): Promise<void> {
+  /**
+   * Resolves once no message is on its way, counting those that handlers publish as they run. With `handlers` it also
+   * waits for those that are async, and rejects with the first error that any has thrown since the last such call.
+   */
+  async settle({ handlers = false }: { handlers?: boolean } = {}): Promise<void> {
+    await this.#arrivals()
+    if (!handlers) return
+    do {
+      await Promise.all([this.#arrivals(), ...this.#handlers])
+      await new Promise<void>(atEndOfTick)
+    } while (this.#inFlight > 0 || this.#handlers.size > 0)
+    const failure = this.#failure
+    this.#failure = undefined
+    if (failure) throw failure.error
+  }
+
+  async #arrivals(): Promise<void> {
     while (this.#inFlight > 0) {
       this.#idle ??= deferred()
       await this.#idle.promise
+    }
+  }
+
+  #runHandler(handler: () => unknown): unknown {
+    const note = (error: unknown): void => {
+      this.#failure ??= { error }
+    }
+    try {
+      const result = handler()
+      if (typeof (result as PromiseLike<unknown> | undefined)?.then !== 'function') return result
+      const running = Promise.resolve(result)
+      const ended: Promise<unknown> = running.catch(note).then(() => this.#handlers.delete(ended))
+      this.#handlers.add(ended)
+      return running
+    } catch (error) {
+      note(error)
+      throw error
     }
   }
 
@@ -91,6 +125,7 @@ export class MemoryNetwork {
     const node = new MemoryNode(name, kind, {
       serve: (channel) => router.channels.add(channel),
       route: (envelope) => router.route(envelope),
+      runHandler: (handler) => this.#runHandler(handler),
       carry: (envelope, to, arrive) => this.#carry(envelope, to, arrive),
     })
     router.receivers.add(node)

@@ -5,6 +5,7 @@ export interface Medium {
   /** Makes sure that the router has the channel. */
   serve(channel: string): void
   route(envelope: Envelope): void
+  runHandler(handler: () => unknown): unknown
   /** Calls `arrive` later: once, twice or never. */
   carry(envelope: Envelope, to: MemoryNode, arrive: () => void): void
 }
@@ -45,6 +46,10 @@ export class MemoryNode implements Transport, Endpoint {
 
   reconnect(): void {
     this.join('link')
+  }
+
+  runHandler(handler: () => unknown): unknown {
+    return this.#medium.runHandler(handler)
   }
 
   open(member: Member): Subscription {

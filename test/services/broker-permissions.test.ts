@@ -126,9 +126,9 @@ test('Redis needs no ping, unsubscribe, select, client or info', async () => {
   // Two connections, each pinged for longer than a stall takes to show.
   await until(async () => (await refusals()) >= 13)
   await Promise.all([reaches(app, other, 'out'), reaches(other, app, 'in')])
-  expect([app.gaps, [...app.logger.lines, ...leaver.logger.lines]]).toEqual([
+  expect([app.gaps, [...app.logger.lines, ...leaver.logger.lines].sort()]).toEqual([
     [],
-    [expect.stringContaining('lacks +unsubscribe'), expect.stringContaining('lacks +ping')],
+    [expect.stringContaining('lacks +ping'), expect.stringContaining('lacks +unsubscribe')],
   ])
 })
 

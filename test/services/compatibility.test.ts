@@ -43,6 +43,10 @@ describe.each(Object.keys(RELAYS))('on %s relay', (version) => {
       from.cache.announce('k')
       await until(() => to.cache.peek('k').value > held)
     }
+    const held = await before.cache.get('k')
+    now.cache.announceAll()
+    await until(() => before.cache.peek('k').value > held)
+    expect(before.gaps.splice(0)).toEqual([{ reason: 'announced', origin: 'new' }])
     // 0.1 takes this for a request to someone else.
     expect(await now.bus.requestAll('who', '', { timeout: 50 })).toEqual({ replies: new Map(), missing: ['old'] })
     await now.bus.unregister()

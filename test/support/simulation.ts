@@ -32,6 +32,10 @@ function plainRecipe(bus, load) {
       bus.publish('changed', key)
       await read(key)
     },
+    announceAll() {
+      for (const key of KEYS) bus.publish('changed', key)
+      for (const key of held.keys()) read(key).catch(ignore)
+    },
     close: ignore,
   }
 }
@@ -56,12 +60,24 @@ async function runHistory({ seed, writes, unseen, plain, stops }, advance) {
   const java = new MessageBus(network.service('java'), 'sim:sync', 'java', { logger: SILENT })
   void java.register()
 
+  const hanging = (read) => (keys) => (trouble.hanging ? new Promise(ignore) : read(keys))
+
   async function load(key) {
     await sleep(jitter() * trouble.slow)
     const value = database.get(key)
     await sleep(jitter() * trouble.slow)
-    if (jitter() < trouble.failing) throw new Error('The database failed')
+    if (key === trouble.badKey || jitter() < trouble.failing) throw new Error('The database failed')
     return value
+  }
+
+  /** Rows are read at different moments, and one bad key fails them all. */
+  async function loadMany(keys) {
+    const rows = await Promise.all(
+      keys.map(async (key) => [key, await sleep(jitter() * trouble.slow).then(() => database.get(key))]),
+    )
+    await sleep(jitter() * trouble.slow)
+    if (keys.includes(trouble.badKey) || jitter() < trouble.failing) throw new Error('The database failed')
+    return new Map(rows)
   }
 
   function start(node) {
@@ -79,7 +95,8 @@ async function runHistory({ seed, writes, unseen, plain, stops }, advance) {
       return Object.create(inner, { send: { value: send } })
     }
     run.bus = new MessageBus({ open }, 'sim:sync', node.name, { logger: SILENT, track: !plain })
-    const options = { type: 'changed', load, maxAge: unseen ? MAX_AGE : 0, maxEntries: 25 }
+    const reads = script() < 0.5 ? { load: hanging(load) } : { loadMany: hanging(loadMany) }
+    const options = { type: 'changed', ...reads, loadTimeout: 8000, maxAge: unseen ? MAX_AGE : 0, maxEntries: 25 }
     run.cache = plain ? plainRecipe(run.bus, load) : new SyncedCache(run.bus, options)
     void run.bus.register()
     node.run = run
@@ -125,7 +142,10 @@ async function runHistory({ seed, writes, unseen, plain, stops }, advance) {
   const backends = nodes.slice(0, -1)
   // Each history has only some kinds of fault. With all of them, the re-read after one would cover for the rest.
   const has = Object.fromEntries(
-    ['empty', 'loss', 'delay', 'partition', 'failing', 'outage', 'restart'].map((kind) => [kind, script() < 0.45]),
+    ['empty', 'loss', 'delay', 'partition', 'failing', 'hanging', 'bulk', 'outage', 'restart'].map((kind) => [
+      kind,
+      script() < 0.45,
+    ]),
   )
   const some = (kind, values) => (has[kind] ? pick(values) : 0)
   if (!has.empty) for (const node of backends) node.transport.join('idler')
@@ -134,6 +154,9 @@ async function runHistory({ seed, writes, unseen, plain, stops }, advance) {
     if (dice < 0.55) {
       write(pick(nodes), pick(KEYS), script() * 30, script() * 30)
       issued++
+    } else if (dice < 0.555 && has.bulk) {
+      for (const key of KEYS) database.set(key, -database.get(key) - script())
+      pick(nodes).run.cache.announceAll()
     } else if (dice < 0.8) pick(nodes).run.cache.get(pick(KEYS)).catch(ignore)
     else if (dice < 0.88) move(pick(PLAYERS), pick([...backends, undefined]))
     else if (dice < 0.9)
@@ -144,7 +167,12 @@ async function runHistory({ seed, writes, unseen, plain, stops }, advance) {
       })
     else if (dice < 0.91) network.partition(...NAMES.filter(() => some('partition', [0, 0, 0, 1])))
     else if (dice < 0.93)
-      Object.assign(trouble, { slow: pick([5, 200, 3000]), failing: some('failing', [0, 0, 0.3, 1]) })
+      Object.assign(trouble, {
+        slow: pick([5, 200, 3000]),
+        failing: some('failing', [0, 0, 0.3, 1]),
+        badKey: some('failing', [0, pick(KEYS)]),
+        hanging: some('hanging', [0, 0, 1]),
+      })
     else if (dice < 0.94) store[some('outage', [0, 0, 1]) ? 'disconnect' : 'reconnect']()
     else if (dice < 0.96 && has.restart) restart(pick(nodes), script() < 0.6)
     else if (dice >= 0.96 && unseen) {
@@ -156,9 +184,9 @@ async function runHistory({ seed, writes, unseen, plain, stops }, advance) {
 
   network.heal()
   store.reconnect()
-  Object.assign(trouble, { slow: 5, failing: 0 })
+  Object.assign(trouble, { slow: 5, failing: 0, badKey: 0, hanging: 0 })
   for (const node of backends) node.transport.join('idler')
-  await advance(30_000 + (unseen ? MAX_AGE : 0))
+  await advance(30_000 + (has.hanging ? 40_000 : 0) + (unseen ? MAX_AGE : 0))
   let [held, stale] = [0, 0]
   for (const node of nodes) {
     for (const key of KEYS) {

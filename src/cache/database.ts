@@ -1,0 +1,100 @@
+import { CraftbusError } from '../base/errors.ts'
+import { backoff, within } from '../base/timing.ts'
+
+/** A `Map` fits. Written like this, a cache's type takes in the `undefined` of a missing key. */
+export interface Rows<Value> {
+  get(key: string): Value
+}
+
+export type Read<Value> = (keys: string[]) => Promise<Rows<Value>>
+export type Result<Value> = { values: Value[] } | { error: unknown; timedOut: boolean }
+
+/** With no success between them. A few bad keys must not pass for an outage. */
+const FAILING_KEYS = 8
+const MAX_PROBE_MS = 5000
+/** A hung load may never end, so this is the only way to learn that the database is back. */
+const HUNG_PROBE_MS = 30_000
+
+export function readOneByOne<Value>(load: (key: string) => Value | PromiseLike<Value>): Read<Value> {
+  return async ([key]) => {
+    const value = await load(key as string)
+    return { get: () => value }
+  }
+}
+
+export function readInBatches<Value>(
+  loadMany: (keys: string[]) => Rows<Value> | PromiseLike<Rows<Value>>,
+): Read<Value> {
+  return async (keys) => {
+    const rows = await loadMany([...keys])
+    if (typeof rows?.get !== 'function')
+      throw new CraftbusError('INVALID_ARGUMENT', 'loadMany must return a Map by key')
+    const [first = ''] = rows instanceof Map ? rows.keys() : []
+    if (typeof first === 'string') return rows
+    throw new CraftbusError(
+      'INVALID_ARGUMENT',
+      `loadMany's Map must have the keys as strings, not of type ${typeof first}`,
+    )
+  }
+}
+
+/** The user's load function, and what its latest calls say of the database's health. */
+export class Database<Value> {
+  readonly #read: Read<Value>
+  readonly #concurrency: number
+  readonly #timeout: number
+  /** Since the last success: the first key of each call that failed, and background calls that timed out and go on. */
+  readonly #failing = new Set<string>()
+  readonly #hung = new Set<Promise<unknown>>()
+  #background = 0
+  #probes = 0
+  #probeAt = 0
+
+  constructor(read: Read<Value>, concurrency: number, timeout: number) {
+    this.#read = read
+    this.#concurrency = concurrency
+    this.#timeout = timeout
+  }
+
+  get down(): boolean {
+    return this.#failing.size >= FAILING_KEYS || this.#hung.size >= this.#concurrency
+  }
+
+  /** Milliseconds until a background call may start. Infinity: not before one ends. */
+  get wait(): number {
+    if (!this.down) return this.#background + this.#hung.size < this.#concurrency ? 0 : Infinity
+    return this.#background > 0 ? Infinity : Math.max(0, this.#probeAt - performance.now())
+  }
+
+  /** Never rejects. `hangEnded` is called if a call that timed out ends after all. */
+  async read(keys: string[], lane: 'foreground' | 'background', hangEnded: () => void): Promise<Result<Value>> {
+    const probing = lane === 'background' && this.down
+    let ended = false
+    const call = this.#read(keys).finally(() => {
+      ended = true
+      if (!this.#hung.delete(call)) return
+      this.#probeAt = Math.min(this.#probeAt, performance.now() + MAX_PROBE_MS)
+      hangEnded()
+    })
+    if (lane === 'background') this.#background++
+    try {
+      const rows = await within(this.#timeout, 'A load', call)
+      this.#failing.clear()
+      this.#hung.clear()
+      this.#probes = 0
+      return { values: keys.map((key) => rows.get(key)) }
+    } catch (error) {
+      const wasDown = this.down
+      if (this.#failing.size < FAILING_KEYS) this.#failing.add(keys[0] as string)
+      if (!ended && lane === 'background' && this.#hung.size < 2 * this.#concurrency) this.#hung.add(call)
+      if (probing || (this.down && !wasDown)) this.#probeAt = performance.now() + this.#pause()
+      return { error, timedOut: !ended }
+    } finally {
+      if (lane === 'background') this.#background--
+    }
+  }
+
+  #pause(): number {
+    return this.#hung.size >= 2 * this.#concurrency ? HUNG_PROBE_MS : backoff(this.#probes++, MAX_PROBE_MS)
+  }
+}
