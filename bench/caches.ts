@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { startMariaDb } from '../test/support/servers.ts'
 import { simulate } from '../test/support/simulation.ts'
-import { mapValues, quantile, startRelay, table, target, worker } from './measure.ts'
+import { mapValues, quantile, table, target } from './figures.ts'
+import { startRelay, worker } from './measure.ts'
 import { KEYS, versionsTable } from './versions-table.ts'
 
 export async function simulation() {

@@ -3,7 +3,8 @@ import { randomUUID } from 'node:crypto'
 import { connect } from '@nats-io/transport-node'
 import { Message, MessageBus, relayLink } from 'craftbus'
 import { Redis } from 'ioredis'
-import { CHANNEL, median, serve } from './measure.ts'
+import { median } from './figures.ts'
+import { CHANNEL, serve } from './measure.ts'
 
 const BATCHES_IN_FLIGHT = 4
 const uuid = randomUUID()

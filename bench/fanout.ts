@@ -1,15 +1,15 @@
 import { startNats, startRedis } from '../test/support/servers.ts'
-import { cpuSeconds, interleaved, mapValues, startRelay, table, target, worker } from './measure.ts'
+import { interleaved, mapValues, median, ratio, table, target } from './figures.ts'
+import { cpuSeconds, startRelay, worker } from './measure.ts'
 
 const BATCH_SIZES = [250, 1000, 2000]
 
-async function startHub(subscribers) {
+function startHub(subscribers) {
   const services = Object.fromEntries(
     Array.from({ length: subscribers + 1 }, (_, id) => [`m${id}`, { token: `m${id}` }]),
   )
   // The flood limit would cut the publisher off. Neither broker has one.
-  const relay = await startRelay({ link: { listen: 0 }, services, limits: { 'service-messages-per-second': 0 } })
-  return Object.assign(relay, { url: `ws://127.0.0.1:${relay.ports.link}` })
+  return startRelay({ link: { listen: 0 }, services, limits: { 'service-messages-per-second': 0 } })
 }
 
 async function open(kind, server, subscribers) {
@@ -18,7 +18,11 @@ async function open(kind, server, subscribers) {
   // Each library gets the number of messages to a tick that suits it best.
   const trial = (size) => async () => ({ seconds: (await clients.call('flood', 640_000, size)).seconds })
   const trials = await interleaved(Object.fromEntries(BATCH_SIZES.map((size) => [size, trial(size)])), 3)
-  return { server, clients, size: BATCH_SIZES.toSorted((a, b) => trials[a].seconds - trials[b].seconds)[0] }
+  return {
+    server,
+    clients,
+    size: BATCH_SIZES.toSorted((a, b) => median(trials[a].seconds) - median(trials[b].seconds))[0],
+  }
 }
 
 export async function fanout() {
@@ -33,24 +37,19 @@ export async function fanout() {
     const { delivered, seconds, cpu } = await clients.call('flood', 1_600_000, size)
     const serverCpu = cpuSeconds(server.pid) - before
     return {
-      batch: size,
-      'deliveries a second': Math.round(delivered / seconds),
-      'server ns per delivery': (serverCpu * 1e9) / delivered,
-      'all CPU ns per delivery': ((serverCpu + cpu) * 1e9) / delivered,
+      'million deliveries a second': delivered / seconds / 1e6,
+      'CPU ns per delivery': ((serverCpu + cpu) * 1e9) / delivered,
       'lone message µs': await clients.call('lone', 2000),
     }
   })
   const results = await interleaved(candidates, 9)
   table('One publisher, a UUID payload, every message decoded', results)
   const [link, nats, redis, wide] = Object.values(results)
-  const ratio = (figure, a, b) => a[figure] / b[figure]
-  target('deliveries, against nats.js', ratio('deliveries a second', link, nats), { atLeast: 2 })
-  target('deliveries, against pipelined ioredis', ratio('deliveries a second', link, redis), { atLeast: 4 })
-  target(
-    'lone message, against the better',
-    Math.max(...[nats, redis].map((peer) => ratio('lone message µs', link, peer))),
-    { atMost: 1.25 },
-  )
-  target('CPU per delivery, 80 subscribers against 8', ratio('all CPU ns per delivery', wide, link), { atMost: 1.1 })
+  const lead = (peer) => ratio('million deliveries a second', link, peer)
+  const [quicker] = [nats, redis].sort((a, b) => median(a['lone message µs']) - median(b['lone message µs']))
+  target('deliveries, against nats.js', lead(nats), { atLeast: 2.5 })
+  target('deliveries, against pipelined ioredis', lead(redis), { atLeast: 4 })
+  target('lone message, against the quicker peer', ratio('lone message µs', link, quicker), { atMost: 1.25 })
+  target('CPU per delivery, 80 subscribers against 8', ratio('CPU ns per delivery', wide, link), { atMost: 1.1 })
   for (const { server, clients } of Object.values(setUps)) await Promise.all([clients.kill(), server.kill()])
 }

@@ -1,4 +1,6 @@
+// The processes under test: starting them, calling them, and reading what they use.
 import { fork } from 'node:child_process'
+import { randomUUID } from 'node:crypto'
 import { once } from 'node:events'
 import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
@@ -7,7 +9,8 @@ import { fileURLToPath } from 'node:url'
 import { stringify } from 'smol-toml'
 import { startProgram } from '../test/support/servers.ts'
 
-export const ROUNDS = 5
+/** Long enough for V8 to give back what starting up took, which would otherwise hide what the load takes. */
+export const SETTLE_MS = 30_000
 export const CHANNEL = 'bench:sync'
 export const here = (path) => fileURLToPath(new URL(path, import.meta.url))
 
@@ -19,56 +22,22 @@ export function scratchFile(name, text) {
   return join(scratch, name)
 }
 
-export const quantile = (values, q) =>
-  Float64Array.from(values).sort()[Math.min(values.length - 1, Math.floor(values.length * q))]
-export const median = (values) => quantile(values, 0.5)
-
 /** User and system time of all the process's threads. Linux only. */
 export function cpuSeconds(pid) {
   const nanoseconds = (task) => Number(readFileSync(`/proc/${pid}/task/${task}/schedstat`, 'latin1').split(' ')[0])
   return readdirSync(`/proc/${pid}/task`).reduce((sum, task) => sum + nanoseconds(task), 0) / 1e9
 }
 
-export const residentBytes = (pid) =>
-  1024 * Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'latin1'))[1])
+const memory = (field) => (pid) =>
+  1024 * Number(new RegExp(`${field}:\\s+(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, 'latin1'))[1])
+export const residentBytes = memory('VmRSS')
+export const peakResidentBytes = memory('VmHWM')
 
-/** Runs every candidate once a round, in an order that turns, and returns the median of each figure. */
-export async function interleaved(candidates, rounds = ROUNDS) {
-  const names = Object.keys(candidates)
-  const runs = Object.fromEntries(names.map((name) => [name, []]))
-  for (let round = 0; round < rounds; round++) {
-    for (const index of names.keys()) {
-      const name = names[(index + round) % names.length]
-      runs[name].push(await candidates[name]())
-    }
-  }
-  const medians = (results) => mapValues(results[0], (_, figure) => median(results.map((result) => result[figure])))
-  return mapValues(runs, medians)
-}
-
-export const mapValues = (object, map) =>
-  Object.fromEntries(Object.entries(object).map(([key, value]) => [key, map(value, key)]))
-
-export function table(title, rows) {
-  console.log(`\n${title}`)
-  console.table(
-    mapValues(rows, (row) =>
-      mapValues(row, (value) => (Number.isInteger(value) ? value : Number(value.toPrecision(3)))),
-    ),
-  )
-}
-
-/** Prints a figure against its target. A miss makes the run exit with 1. */
-export function target(what, value, { atMost = Infinity, atLeast = -Infinity }) {
-  const met = value <= atMost && value >= atLeast
-  if (!met) process.exitCode = 1
-  const bound = atMost < Infinity ? `at most ${atMost}` : `at least ${atLeast}`
-  console.log(`${met ? 'met   ' : 'MISSED'} ${what}: ${Number(value.toFixed(3))} (${bound})`)
-}
+export const configText = (settings) => stringify({ channels: [CHANNEL], ...settings })
 
 /** The built `craftbus relay`, with nothing switched off. */
 export async function startRelay(settings) {
-  const config = scratchFile('craftbus.toml', stringify({ channels: [CHANNEL], ...settings }))
+  const config = scratchFile(`${randomUUID()}.toml`, configText(settings))
   const relay = await startProgram(
     process.execPath,
     [here('../dist/cli/main.js'), 'relay', '--config', config],
@@ -77,7 +46,7 @@ export async function startRelay(settings) {
   const ports = Object.fromEntries(
     [...relay.output.matchAll(/(\w+)=[\d.]+:(\d+)/g)].map(([, name, port]) => [name, Number(port)]),
   )
-  return Object.assign(relay, { ports })
+  return Object.assign(relay, { config, ports, url: `ws://127.0.0.1:${ports.link}` })
 }
 
 /** A process whose exported functions can be called from here. The other end calls `serve`. */
@@ -91,7 +60,7 @@ export function worker(path) {
     child.send({ name, args })
     return (await Promise.race([once(child, 'message'), died]))[0].result
   }
-  return { call, kill }
+  return { call, kill, pid: child.pid }
 }
 
 export function serve(functions) {

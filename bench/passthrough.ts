@@ -2,7 +2,8 @@ import { once } from 'node:events'
 import { createRequire } from 'node:module'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { bytes, frame } from '../test/support/wire.ts'
-import { cpuSeconds, interleaved, mapValues, median, table, target } from './measure.ts'
+import { interleaved, mapValues, median, ratio, table, target } from './figures.ts'
+import { cpuSeconds } from './measure.ts'
 import { arrival, logIn, marker, PROXIES, startBackend, THRESHOLD } from './proxies.ts'
 
 const captured = (name) =>
@@ -38,24 +39,19 @@ export async function throughput() {
   const block = traffic()
   const links = await connectAll(Object.keys(PROXIES))
   const run = async ({ client, server, pid }, blocks) => {
-    const [cpu, started] = [cpuSeconds(pid), performance.now()]
+    const cpu = cpuSeconds(pid)
     const arrived = arrival(client, marker('end'))
     for (let i = 0; i < blocks; i++) if (!server.write(block)) await once(server, 'drain')
     server.write(marker('end'))
     await arrived
     const gigabytes = (blocks * block.length) / 1e9
-    return {
-      'CPU s per GB': (cpuSeconds(pid) - cpu) / gigabytes,
-      'MB/s': (gigabytes * 1e6) / (performance.now() - started),
-    }
+    return { 'CPU s per GB': (cpuSeconds(pid) - cpu) / gigabytes }
   }
   const candidates = mapValues(links, (link, name) => () => run(link, name === 'minecraft-protocol' ? 3 : 1000))
   await interleaved(candidates, 1)
   const results = await interleaved(candidates)
   table('Passing game traffic through', results)
-  target('CPU per GB, against the pipe', results.craftbus['CPU s per GB'] / results.pipe['CPU s per GB'], {
-    atMost: 1.5,
-  })
+  target('CPU per GB, against the pipe', ratio('CPU s per GB', results.craftbus, results.pipe), { atMost: 1.5 })
   for (const { stop } of Object.values(links)) await stop()
 }
 
@@ -77,6 +73,6 @@ export async function latency() {
   await interleaved(candidates, 1)
   const results = await interleaved(candidates, 15)
   table('Round trip of a small packet', results)
-  target('round trip, against the pipe', results.craftbus['median µs'] / results.pipe['median µs'], { atMost: 1.25 })
+  target('round trip, against the pipe', ratio('median µs', results.craftbus, results.pipe), { atMost: 1.25 })
   for (const { stop } of Object.values(links)) await stop()
 }

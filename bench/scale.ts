@@ -2,14 +2,13 @@ import { randomUUID } from 'node:crypto'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { Message } from 'craftbus'
 import { bytes, frame, plugin } from '../test/support/wire.ts'
-import { CHANNEL, cpuSeconds, interleaved, mapValues, quantile, residentBytes, table, target } from './measure.ts'
+import { interleaved, mapValues, quantile, ratio, table, target } from './figures.ts'
+import { CHANNEL, cpuSeconds, residentBytes, SETTLE_MS } from './measure.ts'
 import { logIn, PAYLOAD_TO_CLIENT, PROXIES, startBackend, THRESHOLD } from './proxies.ts'
 
 const PER_BACKEND = 10
 const PACKETS_PER_SECOND = 20
 const BUS_MESSAGES_PER_SECOND = 20
-/** Long enough for V8 to give back what starting up took, which would otherwise hide the players' memory. */
-const SETTLE_MS = 30_000
 const WARM_UP_MS = 10_000
 /** A shared machine's speed drifts within seconds, and a p99 with it. So the turns are short and many. */
 const MEASURE_MS = 2000
@@ -115,9 +114,7 @@ export async function scale() {
   table('Players sending 20 packets a second each way, ten to a backend, with bus traffic', results)
   const [small, large, pipe] = ['craftbus, 100', 'craftbus, 1000', 'pipe, 1000'].map((name) => results[name])
   target('offered rate held, %', large['rate held %'], { atLeast: 99.5 })
-  target('p99 delay, against the pipe', large['p99 ms'] / pipe['p99 ms'], { atMost: 1.5 })
+  target('p99 delay, against the pipe', ratio('p99 ms', large, pipe), { atMost: 1.5 })
   target('KB a player above idle', large['KB per player'], { atMost: 50 })
-  target('CPU per packet, 1,000 players against 100', large['CPU µs per packet'] / small['CPU µs per packet'], {
-    atMost: 1.1,
-  })
+  target('CPU per packet, 1,000 players against 100', ratio('CPU µs per packet', large, small), { atMost: 1.1 })
 }

@@ -1,0 +1,80 @@
+// A whole fleet in one process. Member 0 publishes and asks, and every other member decodes each message.
+import { randomUUID } from 'node:crypto'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { connect } from '@nats-io/transport-node'
+import { Message, MessageBus, relayLink } from 'craftbus'
+import { quantile } from './figures.ts'
+import { CHANNEL, serve } from './measure.ts'
+
+const PATIENCE_MS = 60_000
+const quiet = { debug() {}, info() {}, warn() {}, error: console.error }
+const uuid = randomUUID()
+
+const buses = []
+const counts = { known: 0, ready: 0, gaps: 0 }
+let size
+let publish
+let delays = []
+
+const heard = ({ payload }) => delays.push(performance.now() - Number(payload.slice(uuid.length)))
+
+async function until(what, isDone) {
+  const deadline = performance.now() + PATIENCE_MS
+  while (!isDone()) {
+    if (performance.now() > deadline) throw new Error(`Gave up waiting for ${what}`)
+    await sleep(5)
+  }
+}
+
+const acquainted = () => counts.known === size * (size - 1)
+
+const CLIENTS = {
+  async link(url, id) {
+    const bus = new MessageBus(relayLink(url, { token: 'fleet' }), CHANNEL, `m${id}`, { track: true, logger: quiet })
+    buses.push(bus)
+    bus.on('join', () => counts.known++).on('leave', () => counts.known--)
+    bus.on('ready', () => counts.ready++).on('gap', () => counts.gaps++)
+    bus.subscribe('changed', heard)
+    bus.respond('online', () => '20')
+    await bus.register()
+    return (payload) => bus.publish('changed', payload)
+  },
+  async nats(url, id) {
+    const connection = await connect({ servers: url })
+    if (id > 0) connection.subscribe(CHANNEL, { callback: (_, { data }) => heard(Message.decode(data)) })
+    await connection.flush()
+    return (payload) => connection.publish(CHANNEL, new Message('changed', `m${id}`, payload).encode())
+  },
+}
+
+serve({
+  /** All at once. Returns the seconds until each knows all the others. */
+  async join(kind, url, count) {
+    size = count
+    const started = performance.now()
+    ;[publish] = await Promise.all(Array.from({ length: size }, (_, id) => CLIENTS[kind](url, id)))
+    if (kind === 'link') await until('the members to see each other', acquainted)
+    return (performance.now() - started) / 1000
+  },
+  async broadcast(count, perSecond) {
+    delays = []
+    const started = performance.now()
+    for (let i = 0; i < count; i++) {
+      const due = started + (i * 1000) / perSecond
+      await sleep(Math.max(0, due - performance.now()))
+      // From when it was due if that is past, so that a stall of this process counts against the messages it held up.
+      publish(uuid + Math.min(due, performance.now()))
+    }
+    await until('every delivery', () => delays.length === count * (size - 1))
+    return { 'delay, median, ms': quantile(delays, 0.5), 'delay, p99, ms': quantile(delays, 0.99) }
+  },
+  async askAll() {
+    const started = performance.now()
+    const { replies } = await buses[0].requestAll('online', '', { timeout: PATIENCE_MS })
+    if (replies.size !== size - 1) throw new Error(`Only ${replies.size} replied`)
+    return performance.now() - started
+  },
+  /** Resolves once every member has connected `times` times, and knows all the others. */
+  reconnected: (times) => until('the members to return', () => counts.ready >= times * size && acquainted()),
+  gaps: () => counts.gaps,
+})
