@@ -3,6 +3,9 @@ import { randomUUID } from 'node:crypto'
 import { connect } from '@nats-io/transport-node'
 import { Message, MessageBus, relayLink } from 'craftbus'
 import { Redis } from 'ioredis'
+import { asBuffer } from '../dist/base/bytes.js'
+// The peers decode as a bus does, so that the comparison is of the transports.
+import { Decoder } from '../dist/message/decoder.js'
 import { median } from './figures.ts'
 import { CHANNEL, serve } from './measure.ts'
 
@@ -36,15 +39,17 @@ const CLIENTS = {
     }
   },
   async nats(url, id) {
+    const decoder = new Decoder()
     const connection = await connect({ servers: url })
-    if (id > 0) connection.subscribe(CHANNEL, { callback: (_, { data }) => heard(Message.decode(data)) })
+    if (id > 0) connection.subscribe(CHANNEL, { callback: (_, { data }) => heard(decoder.decode(asBuffer(data))) })
     await connection.flush()
     return (count) => {
       for (let i = 0; i < count; i++) connection.publish(CHANNEL, encode())
     }
   },
   async redis(url, id) {
-    const redis = new Redis(url).on('messageBuffer', (_, data) => heard(Message.decode(data)))
+    const decoder = new Decoder()
+    const redis = new Redis(url).on('messageBuffer', (_, data) => heard(decoder.decode(data)))
     await (id > 0 ? redis.subscribe(CHANNEL) : redis.ping())
     return (count) => {
       if (count === 1) return void redis.publish(CHANNEL, encode())

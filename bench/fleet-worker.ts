@@ -1,8 +1,11 @@
-// A whole fleet in one process. Member 0 publishes and asks, and every other member decodes each message.
+// A whole fleet in one process. They take turns to publish, and every other member decodes each message.
 import { randomUUID } from 'node:crypto'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { connect } from '@nats-io/transport-node'
 import { Message, MessageBus, relayLink } from 'craftbus'
+import { asBuffer } from '../dist/base/bytes.js'
+// The peers decode as a bus does, so that the comparison is of the transports.
+import { Decoder } from '../dist/message/decoder.js'
 import { quantile } from './figures.ts'
 import { CHANNEL, serve } from './measure.ts'
 
@@ -13,7 +16,8 @@ const uuid = randomUUID()
 const buses = []
 const counts = { known: 0, ready: 0, gaps: 0 }
 let size
-let publish
+let publishers
+let turn = 0
 let delays = []
 
 const heard = ({ payload }) => delays.push(performance.now() - Number(payload.slice(uuid.length)))
@@ -40,8 +44,9 @@ const CLIENTS = {
     return (payload) => bus.publish('changed', payload)
   },
   async nats(url, id) {
-    const connection = await connect({ servers: url })
-    if (id > 0) connection.subscribe(CHANNEL, { callback: (_, { data }) => heard(Message.decode(data)) })
+    const decoder = new Decoder()
+    const connection = await connect({ servers: url, noEcho: true })
+    connection.subscribe(CHANNEL, { callback: (_, { data }) => heard(decoder.decode(asBuffer(data))) })
     await connection.flush()
     return (payload) => connection.publish(CHANNEL, new Message('changed', `m${id}`, payload).encode())
   },
@@ -52,7 +57,7 @@ serve({
   async join(kind, url, count) {
     size = count
     const started = performance.now()
-    ;[publish] = await Promise.all(Array.from({ length: size }, (_, id) => CLIENTS[kind](url, id)))
+    publishers = await Promise.all(Array.from({ length: size }, (_, id) => CLIENTS[kind](url, id)))
     if (kind === 'link') await until('the members to see each other', acquainted)
     return (performance.now() - started) / 1000
   },
@@ -63,7 +68,7 @@ serve({
       const due = started + (i * 1000) / perSecond
       await sleep(Math.max(0, due - performance.now()))
       // From when it was due if that is past, so that a stall of this process counts against the messages it held up.
-      publish(uuid + Math.min(due, performance.now()))
+      publishers[turn++ % size](uuid + Math.min(due, performance.now()))
     }
     await until('every delivery', () => delays.length === count * (size - 1))
     return { 'delay, median, ms': quantile(delays, 0.5), 'delay, p99, ms': quantile(delays, 0.99) }

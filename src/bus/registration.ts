@@ -1,8 +1,10 @@
+import { asBuffer } from '../base/bytes.ts'
 import { type Logger, log } from '../base/logger.ts'
 import { deferred, every } from '../base/timing.ts'
-import { encodedSize, MAX_MESSAGE_BYTES, Message, tooLarge, writeMessage } from '../message/message.ts'
+import { Decoder, type Receive } from '../message/decoder.ts'
+import { encodedSize, MAX_MESSAGE_BYTES, type Message, tooLarge, writeMessage } from '../message/message.ts'
 import { innerType, ROLL_CALL } from '../message/reserved.ts'
-import { readTrailer, TRAILER_RESERVE } from '../message/trailer.ts'
+import { readTrailer, TRAILER_RESERVE, type Trailer } from '../message/trailer.ts'
 import { Numbering } from './numbering.ts'
 import { Tracker, type TrackerEvents } from './tracker.ts'
 import type { Subscription, Transport } from './transport.ts'
@@ -32,6 +34,7 @@ export class Registration {
   readonly #bus: Registrant
   readonly #numbering: Numbering | undefined
   readonly #tracker: Tracker | undefined
+  readonly #decoder = new Decoder()
   readonly #timers: NodeJS.Timeout[] = []
   readonly #confirmed = deferred()
   #state: 'connecting' | 'has-connected' | 'closed' = 'connecting'
@@ -40,11 +43,13 @@ export class Registration {
   constructor(transport: Transport, bus: Registrant) {
     const { channel, serverId, logger, track } = bus
     this.#bus = bus
+    const receive: Receive = (data) => this.#receive(asBuffer(data), 0, data.length)
+    receive.inFrame = (frame, start, end, words) => this.#receive(frame, start, end, words)
     this.subscription = transport.open({
       channel,
       serverId,
       logger,
-      receive: (data) => this.#receive(data),
+      receive,
       connected: () => this.#onConnected(),
       disconnected: () => this.#tracker?.loseRoster(performance.now()),
       requestTypes: bus.requestTypes,
@@ -117,22 +122,21 @@ export class Registration {
     }
   }
 
-  #receive(data: Uint8Array): void {
+  #receive(data: Buffer, start: number, end: number, words?: DataView): void {
     if (this.#state === 'closed') return
-    const message = Message.decode(data)
+    const message = this.#decoder.decode(data, start, end, words)
     if (!message) log(this.#bus.logger, 'warn', `Discarded a malformed message on ${this.#bus.channel}`)
-    else if (this.#tracker && !this.#track(this.#tracker, message, data)) return
+    else if (this.#tracker && !this.#track(this.#tracker, message, readTrailer(data, start, end))) return
     else if (message.origin !== this.#bus.serverId) this.#bus.message(message)
   }
 
   /** False for a message that was handled before. */
-  #track(tracker: Tracker, message: Message, data: Uint8Array): boolean {
+  #track(tracker: Tracker, message: Message, trailer: Trailer | undefined): boolean {
     const now = performance.now()
     if (message.type === ROLL_CALL && now - this.#lastRollCall >= ROLL_CALL_PAUSE_MS) {
       this.#lastRollCall = now
       this.#heartbeat()
     }
-    const trailer = readTrailer(data)
     return !trailer || tracker.hear(message, trailer, now)
   }
 

@@ -1,3 +1,4 @@
+import type { Decoder } from '../message/decoder.ts'
 import { innerType } from '../message/reserved.ts'
 import { type Envelope, labelled, type Source } from '../relay/envelope.ts'
 import type { Router } from '../relay/router.ts'
@@ -25,11 +26,12 @@ export function admit(
   channel: string,
   data: Uint8Array,
   now: number,
+  decoder?: Decoder,
 ): Envelope | Refusal {
   if (!from.spend(data.length, now)) {
     return { reason: 'flooding', message: 'Over limits.service-messages-per-second. Slow down' }
   }
-  const envelope = labelled(channel, data, from)
+  const envelope = labelled(channel, data, from, from.name, decoder)
   const { label } = envelope
   const message = label
     ? (channelRefusal(from.grant, channel) ?? messageRefusal(from.grant, label.message))

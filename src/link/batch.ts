@@ -1,16 +1,21 @@
 // The link's binary frames.
+import type { Receive } from '../message/decoder.ts'
 
 /** A batch is sent once it holds this much. */
 const BATCH_BYTES = 64 * 1024
+/** In a smaller frame, making a DataView costs more than it saves. */
+const MIN_WORDS_BYTES = 512
 
-/** Gathers one tick's messages into binary frames: the channel behind its length, then each message behind its own. */
+type Send = (channel: string, messages: readonly Uint8Array[]) => void
+
+/** Gathers one tick's messages into batches. */
 export class Batcher {
-  readonly #send: (frame: Buffer) => void
+  readonly #send: Send
   #channel = ''
   #messages: Uint8Array[] = []
   #bytes = 0
 
-  constructor(send: (frame: Buffer) => void) {
+  constructor(send: Send) {
     this.#send = send
   }
 
@@ -24,22 +29,16 @@ export class Batcher {
 
   readonly flush = (): void => {
     if (this.#messages.length === 0) return
-    const frame = encodeBatch(this.#channel, this.#messages, this.#bytes)
+    const messages = this.#messages
     this.#messages = []
     this.#bytes = 0
-    this.#send(frame)
+    this.#send(this.#channel, messages)
   }
 }
 
-let last: { channel: string; messages: Uint8Array[]; frame: Buffer } | undefined
-
-function encodeBatch(channel: string, messages: Uint8Array[], bytes: number): Buffer {
-  // A relay's subscribers mostly get the very same messages, one after the other.
-  const previous = last
-  if (previous?.channel === channel && previous.messages.length === messages.length) {
-    if (messages.every((data, i) => data === previous.messages[i])) return previous.frame
-  }
-  const frame = Buffer.allocUnsafe(1 + channel.length + bytes)
+/** The channel behind its length, then each message behind its own. */
+export function encodeBatch(channel: string, messages: readonly Uint8Array[]): Buffer {
+  const frame = Buffer.allocUnsafe(messages.reduce((bytes, data) => bytes + 2 + data.length, 1 + channel.length))
   frame[0] = channel.length
   let at = 1 + frame.write(channel, 1, 'latin1')
   for (const data of messages) {
@@ -48,48 +47,56 @@ function encodeBatch(channel: string, messages: Uint8Array[], bytes: number): Bu
     frame.set(data, at + 2)
     at += 2 + data.length
   }
-  last = { channel, messages, frame }
   return frame
 }
 
-/** The class behind `subarray`, whose checks and lookups cost more than the rest of reading a message. */
-const View = Reflect.get(Buffer, Symbol.species) as new (
-  memory: ArrayBufferLike,
-  offset: number,
-  length: number,
-) => Buffer
-
-/** Reads a binary frame's messages one by one. */
+/** Steps through a binary frame's messages. */
 export class BatchReader {
+  readonly frame: Buffer
   readonly channel: string
   /** Messages read so far. */
   count = 0
-  readonly #frame: Buffer
-  readonly #memory: ArrayBufferLike
-  readonly #offset: number
-  #at: number
+  /** Where the current message lies in the frame. */
+  start = 0
+  end: number
 
   constructor(frame: Buffer) {
-    this.#frame = frame
-    this.#memory = frame.buffer
-    this.#offset = frame.byteOffset
-    this.#at = 1 + (frame[0] ?? 0)
-    this.channel = frame.toString('latin1', 1, this.#at)
+    this.frame = frame
+    this.end = 1 + (frame[0] ?? 0)
+    this.channel = frame.toString('latin1', 1, this.end)
   }
 
-  /** Once `next` has returned undefined: whether the frame ended where a message did. */
+  /** Once `next` has returned false: whether the frame ended where a message did. */
   get whole(): boolean {
-    return this.#at === this.#frame.length
+    return this.end === this.frame.length
   }
 
-  next(): Buffer | undefined {
-    const frame = this.#frame
-    const start = this.#at + 2
-    if (start > frame.length) return undefined
+  get message(): Buffer {
+    return this.frame.subarray(this.start, this.end)
+  }
+
+  next(): boolean {
+    const { frame } = this
+    const start = this.end + 2
+    if (start > frame.length) return false
     const end = start + (((frame[start - 2] as number) << 8) | (frame[start - 1] as number))
-    if (end > frame.length) return undefined
-    this.#at = end
+    if (end > frame.length) return false
+    this.start = start
+    this.end = end
     this.count++
-    return new View(this.#memory, this.#offset + start, end - start)
+    return true
+  }
+}
+
+/** Hands a member each message of a batch. */
+export function readBatch(batch: BatchReader, member: { receive: Receive }): void {
+  const { frame } = batch
+  const { inFrame } = member.receive
+  if (inFrame) {
+    const words =
+      frame.length < MIN_WORDS_BYTES ? undefined : new DataView(frame.buffer, frame.byteOffset, frame.length)
+    while (batch.next()) inFrame(frame, batch.start, batch.end, words)
+  } else {
+    while (batch.next()) member.receive(batch.message)
   }
 }

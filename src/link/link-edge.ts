@@ -5,6 +5,7 @@ import { WebSocketServer } from 'ws'
 import { type Logger, QuietLog } from '../base/logger.ts'
 import { every } from '../base/timing.ts'
 import type { Router } from '../relay/router.ts'
+import { FrameCache } from './frame-cache.ts'
 import type { LinkedMember } from './linked-member.ts'
 import { type Caller, type LinkContext, MemberConnection } from './member-connection.ts'
 import { Roster } from './roster.ts'
@@ -28,6 +29,7 @@ export class LinkEdge {
     noServer: true,
     clientTracking: false,
     autoPong: false,
+    perMessageDeflate: false,
     maxPayload: MAX_FRAME_BYTES,
     handleProtocols: (offered) => offered.has(SUBPROTOCOL) && SUBPROTOCOL,
   })
@@ -36,6 +38,7 @@ export class LinkEdge {
     this.#log = new QuietLog(logger)
     this.#context = {
       router,
+      frames: new FrameCache(),
       roster: (channel) => this.#roster(channel),
       subscribed: (connection, channel) => this.#warnOfTwins(connection, channel),
       closed: (connection, fault) => this.#closed(connection, fault),

@@ -2,10 +2,12 @@ import type { Socket } from 'node:net'
 import type { WebSocket } from 'ws'
 import { z } from 'zod'
 import { clip } from '../base/text.ts'
+import { Decoder } from '../message/decoder.ts'
 import { HEARTBEAT } from '../message/reserved.ts'
 import type { Outcome } from '../relay/envelope.ts'
 import type { Router } from '../relay/router.ts'
 import { admit, FLOODING } from './admission.ts'
+import type { FrameCache } from './frame-cache.ts'
 import type { Interest, Link, LinkedMember } from './linked-member.ts'
 import { MemberSocket } from './member-socket.ts'
 import type { Roster } from './roster.ts'
@@ -20,6 +22,7 @@ export interface Caller {
 
 export interface LinkContext {
   router: Router
+  frames: FrameCache
   roster(channel: string): Roster
   subscribed(connection: MemberConnection, channel: string): void
   closed(connection: MemberConnection, fault: string | undefined): void
@@ -41,6 +44,7 @@ export class MemberConnection implements Link {
   readonly #context: LinkContext
   /** By channel, the tracked run that it carries. */
   readonly #runs = new Map<string, string>()
+  readonly #decoder = new Decoder()
   #onPong: (() => void) | undefined
   /** As it was last told. */
   #publishOnly = false
@@ -48,7 +52,7 @@ export class MemberConnection implements Link {
   constructor(webSocket: WebSocket, tcp: Socket, caller: Caller, context: LinkContext) {
     this.caller = caller
     this.#context = context
-    this.socket = new MemberSocket(webSocket, tcp, {
+    this.socket = new MemberSocket(webSocket, tcp, context.frames, {
       message: (channel, data, now) => this.#publish(channel, data, now),
       control: (frame) => this.#control(frame),
       overhead: (now) => {
@@ -95,7 +99,7 @@ export class MemberConnection implements Link {
   #publish(channel: string, data: Buffer, now: number): void {
     const { member } = this.caller
     const { router } = this.#context
-    const result = admit(router, member, channel, data, now)
+    const result = admit(router, member, channel, data, now, this.#decoder)
     if ('reason' in result) {
       const { reason, message, type } = result
       if (reason === 'flooding') this.socket.cutOff(FLOODING)

@@ -2,6 +2,7 @@ import type { Socket } from 'node:net'
 import type { WebSocket } from 'ws'
 import { growth } from '../base/timing.ts'
 import { Batcher, BatchReader } from './batch.ts'
+import type { FrameCache } from './frame-cache.ts'
 
 /** Held for a member that is not reading, before it is cut off. */
 const MAX_BACKLOG_BYTES = 32 * 1024 * 1024
@@ -27,15 +28,19 @@ export interface SocketEvents {
 export class MemberSocket {
   readonly #socket: WebSocket
   readonly #events: SocketEvents
-  readonly #batcher = new Batcher((frame) => this.#write(frame, true))
+  readonly #batcher: Batcher
   /** Frames read and not yet acted on, in order. The socket is paused while any wait. */
   readonly #inbox: (BatchReader | (() => void))[] = []
   readonly #pinger: NodeJS.Timeout
   #open = true
 
-  constructor(socket: WebSocket, tcp: Socket, events: SocketEvents) {
+  constructor(socket: WebSocket, tcp: Socket, frames: FrameCache, events: SocketEvents) {
     this.#socket = socket
     this.#events = events
+    this.#batcher = new Batcher((channel, messages) => {
+      // Without compression ws queues nothing of its own, so this stays in order with what it writes.
+      if (this.#mayWrite() && socket.readyState === socket.OPEN) tcp.write(frames.frame(channel, messages))
+    })
     // Any bytes count, since a pong may be waiting behind data.
     const heard = growth(() => tcp.bytesRead)
     let silent = 0
@@ -63,8 +68,7 @@ export class MemberSocket {
 
   /** A text frame, behind the messages so far. */
   tell(frame: Buffer | string): void {
-    this.#batcher.flush()
-    this.#write(frame, false)
+    if (this.#mayWriteNext()) this.#socket.send(frame, { binary: false })
   }
 
   ping(): void {
@@ -103,10 +107,6 @@ export class MemberSocket {
     return this.#open
   }
 
-  #write(frame: Buffer | string, binary: boolean): void {
-    if (this.#mayWrite()) this.#socket.send(frame, { binary })
-  }
-
   #enqueue(item: BatchReader | (() => void)): void {
     if (this.#open && this.#inbox.push(item) === 1) this.#work()
   }
@@ -130,8 +130,7 @@ export class MemberSocket {
       this.#inbox.shift()
       return
     }
-    const data = item.next()
-    if (data) this.#events.message(item.channel, data, now)
+    if (item.next()) this.#events.message(item.channel, item.message, now)
     else if (item.whole && item.count > 0) this.#inbox.shift()
     else this.cutOff('it sent a malformed frame')
   }

@@ -10,7 +10,7 @@ import { addressOf } from '../base/url.ts'
 import { type Connection, MAX_UNSENT_BYTES } from '../bus/connection.ts'
 import type { Member } from '../bus/transport.ts'
 import type { Message } from '../message/message.ts'
-import { Batcher, BatchReader } from './batch.ts'
+import { Batcher, BatchReader, encodeBatch, readBatch } from './batch.ts'
 import { requireToken } from './token.ts'
 import {
   channelRefusal,
@@ -40,7 +40,7 @@ export class RelayConnection implements Connection {
   readonly heard = growth(() => this.#tcp?.bytesRead ?? 0)
   readonly #opened = deferred()
   readonly #pings: Deferred<void>[] = []
-  readonly #batcher = new Batcher((frame) => this.#socket?.send(frame))
+  readonly #batcher = new Batcher((channel, messages) => this.#socket?.send(encodeBatch(channel, messages)))
   readonly #members = new Map<string, { member: Member; log: QuietLog; responds: string }>()
   readonly #lost: (error: unknown) => void
   #socket: WebSocket | undefined
@@ -154,7 +154,7 @@ export class RelayConnection implements Connection {
       if (!binary) return this.#onControl(frame)
       const batch = new BatchReader(frame)
       const member = this.#members.get(batch.channel)?.member
-      for (let data = batch.next(); data; data = batch.next()) member?.receive(data)
+      if (member) readBatch(batch, member)
     })
   }
 

@@ -1,3 +1,5 @@
+// The global is a getter, which costs a call at each use.
+import { Buffer } from 'node:buffer'
 import { asBuffer } from '../base/bytes.ts'
 import { CraftbusError } from '../base/errors.ts'
 import { readUtf, utfEnd, utfSize, writeUtf } from './modified-utf8.ts'
@@ -36,35 +38,18 @@ export class Message {
 
   /** Null for anything malformed, empty or oversized. Bytes after the payload are ignored. Never throws. */
   static decode(bytes: Uint8Array | null | undefined): Message | null {
-    const data = bytes instanceof Buffer ? bytes : ArrayBuffer.isView(bytes) && asBuffer(bytes)
+    const data = ArrayBuffer.isView(bytes) && asBuffer(bytes)
     if (!data || data.length > MAX_MESSAGE_BYTES) return null
     const typeEnd = utfEnd(data, 0)
     const originEnd = utfEnd(data, typeEnd)
     const payloadEnd = utfEnd(data, originEnd)
     if (payloadEnd > data.length) return null
-    const header = readHeader(data, typeEnd, originEnd)
+    const type = readUtf(data, 0, typeEnd)
+    const origin = readUtf(data, typeEnd, originEnd)
     const payload = readUtf(data, originEnd, payloadEnd)
-    return header && typeof payload === 'string' ? new Message(header.type, header.origin, payload) : null
+    if (typeof type !== 'string' || typeof origin !== 'string' || typeof payload !== 'string') return null
+    return isBlank(type) ? null : new Message(type, origin, payload)
   }
-}
-
-/** Making strings is most of a decode's cost, and the messages of a burst share their type and origin. */
-const lastHeader = { bytes: new Uint8Array(128), length: 0, type: '', origin: '' }
-
-function readHeader(data: Buffer, typeEnd: number, originEnd: number): { type: string; origin: string } | undefined {
-  const { bytes } = lastHeader
-  let same = 0
-  if (originEnd === lastHeader.length) while (same < originEnd && bytes[same] === data[same]) same++
-  if (same === originEnd) return lastHeader
-  const type = readUtf(data, 0, typeEnd)
-  const origin = readUtf(data, typeEnd, originEnd)
-  if (typeof type !== 'string' || typeof origin !== 'string' || isBlank(type)) return undefined
-  if (originEnd > bytes.length) return { type, origin }
-  for (let at = same; at < originEnd; at++) bytes[at] = data[at] as number
-  lastHeader.length = originEnd
-  lastHeader.type = type
-  lastHeader.origin = origin
-  return lastHeader
 }
 
 export function encodedSize({ type, origin, payload }: Message): number {

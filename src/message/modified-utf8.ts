@@ -41,16 +41,20 @@ export function utfEnd(data: Uint8Array, offset: number): number {
   return offset + 2 + (((data[offset] as number) << 8) | (data[offset + 1] as number))
 }
 
-/** Returns the text of the whole string from `offset` to `end`, or the offset of the first bad sequence. */
-export function readUtf(data: Buffer, offset: number, end: number): string | number {
+/**
+ * Returns the text of the whole string from `offset` to `end`, or the offset of the first bad sequence. It is faster
+ * with `words`, a view of the same bytes.
+ */
+export function readUtf(data: Buffer, offset: number, end: number, words?: DataView): string | number {
   const start = offset + 2
   let bits = 0
   let at = start
+  if (words) for (; at + 4 <= end; at += 4) bits |= words.getInt32(at, true)
   for (; at + 4 <= end; at += 4) {
     bits |= (data[at] as number) | (data[at + 1] as number) | (data[at + 2] as number) | (data[at + 3] as number)
   }
   while (at < end) bits |= data[at++] as number
-  return bits < 0x80 ? data.toString('latin1', start, end) : readUnits(data, start, end)
+  return (bits & 0x80808080) === 0 ? data.toString('latin1', start, end) : readUnits(data, start, end)
 }
 
 function readUnits(data: Buffer, start: number, end: number): string | number {

@@ -28,9 +28,9 @@ export function withTrailer(message: Message, at: number, { instance, sequence }
 }
 
 /** The trailer of a well-formed message. Other trailing bytes, and other versions, count as none. */
-export function readTrailer(bytes: Uint8Array): Trailer | undefined {
-  const at = utfEnd(bytes, utfEnd(bytes, utfEnd(bytes, 0)))
-  if (at + TRAILER_BYTES > bytes.length || bytes[at] !== MAGIC || bytes[at + 1] !== VERSION) return undefined
+export function readTrailer(bytes: Uint8Array, start = 0, end = bytes.length): Trailer | undefined {
+  const at = utfEnd(bytes, utfEnd(bytes, utfEnd(bytes, start)))
+  if (at + TRAILER_BYTES > end || bytes[at] !== MAGIC || bytes[at + 1] !== VERSION) return undefined
   const data = asBuffer(bytes)
   return { instance: data.toString('hex', at + 2, at + 10), sequence: data.readUIntBE(at + 10, 6) }
 }

@@ -1,3 +1,5 @@
+import { asBuffer } from '../base/bytes.ts'
+import type { Decoder } from '../message/decoder.ts'
 import { Message } from '../message/message.ts'
 import { type Addressed, REPLY, REQUEST, unpackAddressed } from '../message/reserved.ts'
 import { readTrailer, type Trailer } from '../message/trailer.ts'
@@ -67,8 +69,14 @@ export interface Delivery {
   readonly outcome: Outcome
 }
 
-export function labelled(channel: string, data: Uint8Array, from: Source, sender = from.name): Envelope {
-  const message = Message.decode(data)
+export function labelled(
+  channel: string,
+  data: Uint8Array,
+  from: Source,
+  sender = from.name,
+  decoder?: Decoder,
+): Envelope {
+  const message = decoder ? decoder.decode(asBuffer(data)) : Message.decode(data)
   if (!message) return { channel, data, from, sender, label: undefined }
   const addressed = message.type === REQUEST || message.type === REPLY ? unpackAddressed(message.payload) : undefined
   return { channel, data, from, sender, label: { message, trailer: readTrailer(data), addressed } }
