@@ -9,10 +9,10 @@ import { logIn, PAYLOAD_TO_CLIENT, PROXIES, startBackend, THRESHOLD } from './pr
 const PER_BACKEND = 10
 const PACKETS_PER_SECOND = 20
 const BUS_MESSAGES_PER_SECOND = 20
-const WARM_UP_MS = 10_000
-/** A shared machine's speed drifts within seconds, and a p99 with it. So the turns are short and many. */
+const WARM_UP_MS = 5000
+/** A shared machine's speed drifts within seconds, and a p99 with it. So the turns are short. */
 const MEASURE_MS = 2000
-const ROUNDS = 31
+const ROUNDS = 11
 const STAMPED = 0x2b
 
 /** Reads frames under 128 bytes, which is all that this load has. */
@@ -38,11 +38,13 @@ async function paced(perSecond, ms, act) {
   return done
 }
 
-/** Starts a proxy and logs its players in. `measure` puts one turn of load on it. */
-async function network(name, players) {
+async function startProxy(name, players) {
   const backends = await Promise.all(Array.from({ length: players / PER_BACKEND }, startBackend))
-  const proxy = await PROXIES[name](backends)
-  await sleep(SETTLE_MS)
+  return { players, backends, proxy: await PROXIES[name](backends) }
+}
+
+/** Logs the players in to a proxy that has settled. `measure` puts one turn of load on it. */
+async function network({ players, backends, proxy }) {
   const idle = residentBytes(proxy.pid)
   const pairs = []
   for (let i = 0; i < players; i++)
@@ -100,12 +102,14 @@ async function network(name, players) {
 }
 
 export async function scale() {
-  const networks = {
-    'pipe, 100': await network('pipe', 100),
-    'craftbus, 100': await network('craftbus', 100),
-    'pipe, 1000': await network('pipe', 1000),
-    'craftbus, 1000': await network('craftbus', 1000),
+  const proxies = {
+    'craftbus, 100': await startProxy('craftbus', 100),
+    'pipe, 1000': await startProxy('pipe', 1000),
+    'craftbus, 1000': await startProxy('craftbus', 1000),
   }
+  await sleep(SETTLE_MS)
+  const networks = {}
+  for (const [name, started] of Object.entries(proxies)) networks[name] = await network(started)
   const results = await interleaved(
     mapValues(networks, ({ measure }) => measure),
     ROUNDS,

@@ -43,7 +43,10 @@ export class Registration {
   constructor(transport: Transport, bus: Registrant) {
     const { channel, serverId, logger, track } = bus
     this.#bus = bus
-    const receive: Receive = (data) => this.#receive(asBuffer(data), 0, data.length)
+    const receive: Receive = (data) => {
+      const bytes = ArrayBuffer.isView(data) ? asBuffer(data) : Buffer.alloc(0)
+      this.#receive(bytes, 0, bytes.length)
+    }
     receive.inFrame = (frame, start, end, words) => this.#receive(frame, start, end, words)
     this.subscription = transport.open({
       channel,

@@ -53,6 +53,8 @@ export interface Self {
   sharesId(): boolean
 }
 
+/** `join` makes one flat string. `+` would keep both halves, and make each lookup walk them. */
+const keyOf = (instance: string, origin: string): string => [instance, origin].join('')
 const isAlive = ({ state }: Run): boolean => state === 'heard' || state === 'listed'
 const aliveUntil = (run: Run, now: number): number => (run.state === 'listed' ? now - LISTED_LAG_MS : run.lastHeard)
 
@@ -84,7 +86,7 @@ export class Tracker {
     const { type, origin } = message
     const numbered = type !== HEARTBEAT && type !== GOODBYE
     const run =
-      this.#runs.get(instance + origin) ?? this.#add(instance, origin, numbered ? sequence : sequence + 1, now)
+      this.#runs.get(keyOf(instance, origin)) ?? this.#add(instance, origin, numbered ? sequence : sequence + 1, now)
     run.lastHeard = now
     if (type === HEARTBEAT) run.exclusive = message.payload !== SHARED_ID
     if (!numbered) run.sequence.expect(sequence, now)
@@ -97,7 +99,7 @@ export class Tracker {
 
   hearRoster({ initial, runs }: RosterUpdate, now: number): void {
     for (const { id, run: instance, last, state, shared } of runs) {
-      const known = this.#runs.get(instance + id)
+      const known = this.#runs.get(keyOf(instance, id))
       if (instance === this.#self.instance || (state !== 'live' && !(known && isAlive(known)))) continue
       const run = known ?? this.#add(instance, id, last + 1, now)
       run.lastHeard = now
@@ -179,8 +181,9 @@ export class Tracker {
     const others = this.#byOrigin.get(origin)?.filter((other) => other !== run) ?? []
     run.state = state
     if (ended) run.succeededAt = undefined
+    // `concat` leaves no spare room, where a spread leaves 16 slots for each member of a fleet.
     if (ended && others.length === 0) this.#byOrigin.delete(origin)
-    else this.#byOrigin.set(origin, ended ? others : [...others, run])
+    else this.#byOrigin.set(origin, ended ? others : others.concat(run))
     if (ended || state === 'silent') this.#ended.add(run)
     else this.#ended.delete(run)
     this.#watched.add(run)
@@ -197,7 +200,7 @@ export class Tracker {
       this.#watched.add(earlier)
     }
     const run: Run = {
-      key: instance + origin,
+      key: keyOf(instance, origin),
       origin,
       sequence: new Sequence(),
       firstNumber,

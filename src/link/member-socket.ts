@@ -8,7 +8,8 @@ import type { FrameCache } from './frame-cache.ts'
 const MAX_BACKLOG_BYTES = 32 * 1024 * 1024
 /** Time that one link may take before the others, and players, get a turn. */
 const SLICE_MS = 2
-const PING_MS = 5000
+/** Spread, so that links that came together are not all pinged in one burst for ever after. */
+const PING_MS = { min: 4500, spread: 500 }
 const SILENT_PINGS = 3
 const CLOSE_MS = 1000
 const GOING_AWAY = 1001
@@ -44,11 +45,14 @@ export class MemberSocket {
     // Any bytes count, since a pong may be waiting behind data.
     const heard = growth(() => tcp.bytesRead)
     let silent = 0
-    this.#pinger = setInterval(() => {
-      silent = heard() ? 0 : silent + 1
-      if (silent < SILENT_PINGS) socket.ping()
-      else this.cutOff('it stopped answering')
-    }, PING_MS).unref()
+    this.#pinger = setInterval(
+      () => {
+        silent = heard() ? 0 : silent + 1
+        if (silent < SILENT_PINGS) socket.ping()
+        else this.cutOff('it stopped answering')
+      },
+      PING_MS.min + Math.random() * PING_MS.spread,
+    ).unref()
     socket.on('pong', () => this.#enqueue(events.pong))
     // Answered in turn, so that a pong tells the member that all before it has been routed, and sent to it.
     socket.on('ping', (data) => this.#enqueue(() => this.#mayWriteNext() && socket.pong(data)))
