@@ -1,0 +1,57 @@
+package dev.craftbus;
+
+import com.google.gson.JsonObject;
+import com.google.gson.stream.JsonReader;
+import com.google.gson.stream.JsonToken;
+import java.io.IOException;
+import java.io.StringReader;
+import java.util.HashMap;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.stream.Stream;
+
+/** The payload of a direct message, request or reply: a line of JSON, then the user's payload untouched. */
+record Addressed(String to, String type, String id, String error, String payload) {
+    static final String EVERYONE = "";
+    static final String NO_HANDLER = "no-handler";
+    static final String FAILED = "failed";
+
+    String pack() {
+        var header = new JsonObject();
+        header.addProperty("to", to);
+        header.addProperty("type", type);
+        if (!id.isEmpty()) header.addProperty("id", id);
+        if (!error.isEmpty()) header.addProperty("error", error);
+        return header + "\n" + Objects.requireNonNullElse(payload, "");
+    }
+
+    /** It streams, since a sender could nest an unknown field deeply enough to overflow an old Gson's stack. */
+    static Optional<Addressed> unpack(String packed) {
+        int split = packed.indexOf('\n');
+        if (split < 0) return Optional.empty();
+        var fields = new HashMap<>(Map.of("id", "", "error", ""));
+        try (var json = new JsonReader(new StringReader(packed.substring(0, split)))) {
+            for (json.beginObject(); json.hasNext(); ) {
+                String name = json.nextName();
+                if (json.peek() == JsonToken.STRING) fields.put(name, json.nextString());
+                else {
+                    fields.put(name, null);
+                    json.skipValue();
+                }
+            }
+            json.endObject();
+            if (json.peek() != JsonToken.END_DOCUMENT) return Optional.empty();
+        } catch (IOException | IllegalStateException malformed) {
+            return Optional.empty();
+        }
+        if (Stream.of("to", "type", "id", "error").map(fields::get).anyMatch(Objects::isNull)) return Optional.empty();
+        return Optional.of(new Addressed(
+                        fields.get("to"),
+                        fields.get("type"),
+                        fields.get("id"),
+                        fields.get("error"),
+                        packed.substring(split + 1)))
+                .filter(addressed -> !addressed.type.isBlank());
+    }
+}

@@ -1,0 +1,82 @@
+package dev.craftbus;
+
+import java.util.Map;
+import java.util.Objects;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.RejectedExecutionException;
+
+/** The requests that one registration owes a reply. */
+final class Answering {
+    private static final int MAX_OWED = 10_000;
+
+    /** Each completes with its reply's payload, or with why there is none, and has then been answered. */
+    private final Map<CompletableFuture<String>, CompletableFuture<?>> owed = new ConcurrentHashMap<>();
+
+    private final Member member;
+    private final Sender sender;
+    private final Lane lane;
+
+    Answering(Member member, Sender sender, Lane lane) {
+        this.member = member;
+        this.sender = sender;
+        this.lane = lane;
+    }
+
+    boolean busy() {
+        return !owed.isEmpty();
+    }
+
+    void answer(Message request, String id) {
+        MessageBus.AsyncRequestHandler handler = member.responders.get(request.type());
+        if (handler == null) {
+            reply(request, id, Addressed.NO_HANDLER, "");
+            return;
+        }
+        var result = new CompletableFuture<String>();
+        owed.put(result, result.handle((payload, error) -> {
+            finish(request, id, payload, error);
+            return owed.remove(result);
+        }));
+        if (owed.size() > MAX_OWED
+                || !lane.offer(
+                        () -> run(handler, request, result), request.payload().length())) {
+            result.completeExceptionally(new RejectedExecutionException("its handlers are too far behind"));
+        }
+    }
+
+    /** Waits for the replies, and then tells the callers that are left that no result will come. */
+    void finish(Deadline deadline) {
+        owed.values().forEach(deadline::await);
+        owed.keySet()
+                .forEach(result -> result.completeExceptionally(
+                        new IllegalStateException("it stopped while the handler was still running")));
+    }
+
+    private static void run(MessageBus.AsyncRequestHandler handler, Message request, CompletableFuture<String> result) {
+        if (result.isDone()) return;
+        try {
+            handler.handle(request).whenComplete((payload, error) -> {
+                if (error == null) result.complete(payload);
+                else result.completeExceptionally(error);
+            });
+        } catch (Throwable error) {
+            result.completeExceptionally(error);
+        }
+    }
+
+    private void finish(Message request, String id, String payload, Throwable error) {
+        if (error == null && reply(request, id, "", payload) != Attempt.REFUSED) return;
+        Throwable cause =
+                Objects.requireNonNullElseGet(error, () -> new IllegalArgumentException("the reply is too large"));
+        String line = "Handler for " + request.type() + " failed";
+        if (cause instanceof RejectedExecutionException)
+            member.log.warnQuietly("busy", line + ": " + Log.reasonOf(cause));
+        else member.log.warn(line, cause);
+        reply(request, id, Addressed.FAILED, Log.clip(Log.reasonOf(cause), 200));
+    }
+
+    private Attempt reply(Message request, String id, String error, String payload) {
+        return sender.send(Reserved.REPLY, new Addressed(request.origin(), request.type(), id, error, payload));
+    }
+}

@@ -1,0 +1,93 @@
+package dev.craftbus;
+
+import java.util.ArrayDeque;
+import java.util.Queue;
+import java.util.concurrent.Executor;
+import java.util.concurrent.TimeUnit;
+
+/** Runs a user's handlers and listeners one at a time, in order, and never on a thread of the link. */
+final class Lane {
+    /** What may wait behind those being handled. */
+    static final int MAX_WAITING = 100_000;
+
+    private static final long MAX_WAITING_CHARS = 16 << 20;
+    /** A given executor may be the game's thread, which gets its turn again after this. */
+    private static final long SLICE_NANOS = TimeUnit.MILLISECONDS.toNanos(10);
+
+    private static final long RETRY_MS = 1000;
+
+    private final Threads threads;
+    private final Executor executor;
+    private final Log log;
+    private final Runnable overflowed;
+    private Queue<Runnable> waiting = new ArrayDeque<>();
+    private Queue<Runnable> taken = new ArrayDeque<>();
+    private long waitingChars;
+    private boolean scheduled;
+    private boolean overflowQueued;
+
+    /** Without an {@code executor}, it uses the handlers' thread. */
+    Lane(Threads threads, Executor executor, Log log, Runnable overflowed) {
+        this.threads = threads;
+        this.executor = executor;
+        this.log = log;
+        this.overflowed = overflowed;
+    }
+
+    /** False if it was dropped. {@code overflowed} then runs later, so a re-read from there covers it. */
+    synchronized boolean offer(Runnable work, int chars) {
+        boolean fits = waiting.size() < MAX_WAITING && waitingChars + chars <= MAX_WAITING_CHARS;
+        if (fits) {
+            waiting.add(work);
+            waitingChars += chars;
+        } else if (!overflowQueued) {
+            overflowQueued = true;
+            waiting.add(this::reportOverflow);
+        }
+        if (!scheduled) schedule();
+        scheduled = true;
+        return fits;
+    }
+
+    private void reportOverflow() {
+        synchronized (this) {
+            overflowQueued = false;
+        }
+        log.warnQuietly("overflow", "The handlers fell too far behind, so messages were dropped and a gap follows");
+        overflowed.run();
+    }
+
+    private void schedule() {
+        // Even a given executor is called from here, as it may block, or run the work at once.
+        threads.onHandlers(executor == null ? this::drain : this::handOver);
+    }
+
+    private void handOver() {
+        try {
+            executor.execute(this::drain);
+        } catch (RuntimeException refused) {
+            log.warnQuietly("executor", "The executor refused to run handlers, so they wait: " + Log.reasonOf(refused));
+            threads.after(RETRY_MS, this::schedule);
+        }
+    }
+
+    private void drain() {
+        long started = System.nanoTime();
+        while (!taken.isEmpty() || takeWaiting()) {
+            taken.remove().run();
+            if (executor != null && System.nanoTime() - started > SLICE_NANOS) {
+                schedule();
+                return;
+            }
+        }
+    }
+
+    private synchronized boolean takeWaiting() {
+        Queue<Runnable> empty = taken;
+        taken = waiting;
+        waiting = empty;
+        waitingChars = 0;
+        scheduled = !taken.isEmpty();
+        return scheduled;
+    }
+}

@@ -1,0 +1,68 @@
+package dev.craftbus;
+
+import java.util.HexFormat;
+import java.util.Map;
+import java.util.Objects;
+import java.util.concurrent.CompletionException;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.logging.Level;
+import java.util.logging.Logger;
+import java.util.regex.Pattern;
+
+/** A logger on which other members' text stays one line of text, and a flood becomes a count. */
+final class Log {
+    private static final Pattern UNPRINTABLE =
+            Pattern.compile("[\\p{Cc}\\p{Cs}\\u061c\\u200e\\u200f\\u2028-\\u202e\\u2066-\\u2069]");
+
+    private record Repeats(String line, AtomicLong count) {}
+
+    private final Logger logger;
+    private final Map<String, Repeats> repeats = new ConcurrentHashMap<>();
+
+    Log(Logger logger) {
+        this.logger = logger;
+    }
+
+    void at(Level level, String line) {
+        logger.log(level, printable(line));
+    }
+
+    void warn(String line) {
+        at(Level.WARNING, line);
+    }
+
+    void warn(String line, Throwable error) {
+        logger.log(Level.WARNING, printable(line), error);
+    }
+
+    /** Logs the first of a kind, and counts the rest until {@link #sumUp}. Kinds must come from a bounded set. */
+    void warnQuietly(String kind, String line) {
+        Repeats earlier = repeats.putIfAbsent(kind, new Repeats(line, new AtomicLong()));
+        if (earlier == null) warn(line);
+        else earlier.count.incrementAndGet();
+    }
+
+    void sumUp() {
+        for (String kind : repeats.keySet()) {
+            Repeats seen = repeats.remove(kind);
+            if (seen != null && seen.count.get() > 0) warn(seen.count + " more like this: " + seen.line);
+        }
+    }
+
+    static String printable(String text) {
+        return UNPRINTABLE
+                .matcher(text)
+                .replaceAll(found ->
+                        "\\\\u" + HexFormat.of().toHexDigits(found.group().charAt(0)));
+    }
+
+    static String clip(String text, int length) {
+        return text.length() > length ? text.substring(0, length) + "…" : text;
+    }
+
+    static String reasonOf(Throwable error) {
+        if (error instanceof CompletionException && error.getCause() != null) return reasonOf(error.getCause());
+        return Objects.requireNonNullElse(error.getMessage(), error.getClass().getSimpleName());
+    }
+}

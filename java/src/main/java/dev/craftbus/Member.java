@@ -1,0 +1,44 @@
+package dev.craftbus;
+
+import java.util.Map;
+import java.util.Objects;
+import java.util.concurrent.ConcurrentHashMap;
+
+/** What outlasts a registration: who a bus is, and what its user has attached to it. */
+final class Member {
+    final String channel;
+    final String serverId;
+    final Log log;
+    final Map<String, Listeners<Message>> handlers = new ConcurrentHashMap<>();
+    final Map<String, MessageBus.AsyncRequestHandler> responders = new ConcurrentHashMap<>();
+    final Listeners<Gap> gap;
+    final Listeners<Void> ready;
+    final Listeners<String> join;
+    final Listeners<String> leave;
+
+    Member(String channel, String serverId, Log log) {
+        this.channel = requireChannel(channel);
+        this.serverId = requireId("The server id", serverId);
+        this.log = log;
+        gap = new Listeners<>("A gap listener", log);
+        ready = new Listeners<>("A ready listener", log);
+        join = new Listeners<>("A join listener", log);
+        leave = new Listeners<>("A leave listener", log);
+    }
+
+    static String requireId(String what, String id) {
+        if (id != null && !id.isBlank()) return id;
+        throw new IllegalArgumentException(what + " is missing or blank. Give each member its own, such as \"hub\"");
+    }
+
+    private static String requireChannel(String channel) {
+        String problem;
+        if (!Objects.requireNonNull(channel, "channel").matches("[a-z0-9_.-]+:[a-z0-9_./-]+")) {
+            problem =
+                    "it must be lower-case namespace:name, as in \"myplugin:sync\". Both parts allow a-z, 0-9, \"_\", \".\" and \"-\", and the name also \"/\"";
+        } else if (channel.length() > 64) problem = "it is longer than 64 characters";
+        else if (channel.matches("minecraft:(register|unregister|brand)")) problem = "the game itself uses it";
+        else return channel;
+        throw new IllegalArgumentException("Bad channel \"" + Log.printable(Log.clip(channel, 80)) + "\": " + problem);
+    }
+}

@@ -1,0 +1,104 @@
+package dev.craftbus;
+
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.UncheckedIOException;
+import java.net.URI;
+import java.net.URISyntaxException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.security.GeneralSecurityException;
+import java.security.KeyStore;
+import java.security.cert.Certificate;
+import java.security.cert.CertificateException;
+import java.security.cert.CertificateFactory;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Objects;
+import javax.net.ssl.SSLContext;
+import javax.net.ssl.TrustManagerFactory;
+
+/** Where the relays are, and how to be let in. It holds no connection, so buses can share one. */
+public final class RelayLink {
+    final List<URI> urls;
+    final String token;
+    /** Null for the JVM's default. */
+    final SSLContext tls;
+
+    private RelayLink(List<URI> urls, String token, SSLContext tls) {
+        this.urls = urls;
+        this.token = token;
+        this.tls = tls;
+    }
+
+    /**
+     * @param urls a relay's {@code [link]} port, as {@code ws://} or {@code wss://}. Commas separate several: a bus uses
+     *     one at a time, and moves to the next when that is down
+     * @param token from a {@code [services]} section of the relay's config
+     * @throws IllegalArgumentException if either cannot be right. The message repeats neither
+     */
+    public static RelayLink to(String urls, String token) {
+        var parsed = new ArrayList<URI>();
+        for (String part : Objects.requireNonNullElse(urls, "").strip().split("\\s*,\\s*")) {
+            boolean bareHost = !parsed.isEmpty() && !part.contains("://");
+            parsed.add(parse(bareHost ? parsed.get(parsed.size() - 1).getScheme() + "://" + part : part));
+        }
+        if (parsed.isEmpty()) throw notAUrl();
+        String trimmed = Objects.requireNonNullElse(token, "").strip();
+        if (trimmed.isEmpty()) throw new IllegalArgumentException("The token is missing or empty");
+        if (!trimmed.matches("[!-~]+"))
+            throw new IllegalArgumentException("The token must be printable ASCII with no spaces");
+        return new RelayLink(List.copyOf(parsed), trimmed, null);
+    }
+
+    /** A link that trusts the certificates in a PEM file, and no others: your own CA, or a self-signed relay. */
+    public RelayLink trusting(Path caFile) {
+        try (InputStream pem = Files.newInputStream(caFile)) {
+            var store = KeyStore.getInstance(KeyStore.getDefaultType());
+            store.load(null, null);
+            for (Certificate ca : CertificateFactory.getInstance("X.509").generateCertificates(pem)) {
+                store.setCertificateEntry("ca" + store.size(), ca);
+            }
+            if (store.size() == 0) throw new CertificateException("It is empty");
+            var trust = TrustManagerFactory.getInstance(TrustManagerFactory.getDefaultAlgorithm());
+            trust.init(store);
+            var context = SSLContext.getInstance("TLS");
+            context.init(null, trust.getTrustManagers(), null);
+            return withTls(context);
+        } catch (IOException error) {
+            throw new UncheckedIOException("Cannot read the CA file " + caFile, error);
+        } catch (GeneralSecurityException error) {
+            throw new IllegalArgumentException(caFile + " does not hold a PEM certificate", error);
+        }
+    }
+
+    /** A link with TLS settings of your own, such as a client certificate. */
+    public RelayLink withTls(SSLContext context) {
+        return new RelayLink(urls, token, Objects.requireNonNull(context, "context"));
+    }
+
+    private static URI parse(String text) {
+        URI url;
+        try {
+            url = new URI(text);
+        } catch (URISyntaxException holdsTheText) {
+            throw notAUrl();
+        }
+        if (url.getRawAuthority() == null || !String.valueOf(url.getScheme()).matches("(?i)wss?")) throw notAUrl();
+        if (text.matches(".*[@?#].*")) {
+            throw new IllegalArgumentException(
+                    "The link URL takes no credentials or query. Pass the token as the second argument");
+        }
+        if (url.getHost() == null && url.getRawAuthority().contains("_")) {
+            throw new IllegalArgumentException(
+                    "Java allows no underscore in a host name. Give the relay an alias without one, or use its address");
+        }
+        if (url.getHost() == null || url.getPort() > 0xffff) throw notAUrl();
+        return url;
+    }
+
+    private static IllegalArgumentException notAUrl() {
+        return new IllegalArgumentException(
+                "The relay's address must be a URL such as ws://127.0.0.1:25580, or wss:// for TLS");
+    }
+}

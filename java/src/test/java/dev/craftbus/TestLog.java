@@ -1,0 +1,38 @@
+package dev.craftbus;
+
+import java.util.List;
+import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.logging.Handler;
+import java.util.logging.LogRecord;
+import java.util.logging.Logger;
+
+/** A logger whose lines a test can wait for. */
+final class TestLog extends Handler {
+    final Logger logger = Logger.getAnonymousLogger();
+    final List<String> lines = new CopyOnWriteArrayList<>();
+
+    TestLog() {
+        logger.setUseParentHandlers(false);
+        logger.addHandler(this);
+    }
+
+    synchronized void await(String text) throws InterruptedException {
+        while (!has(text)) wait();
+    }
+
+    boolean has(String text) {
+        return lines.stream().anyMatch(line -> line.contains(text));
+    }
+
+    @Override
+    public synchronized void publish(LogRecord record) {
+        lines.add(record.getMessage());
+        notifyAll();
+    }
+
+    @Override
+    public void flush() {}
+
+    @Override
+    public void close() {}
+}
