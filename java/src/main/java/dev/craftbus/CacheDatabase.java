@@ -1,0 +1,159 @@
+package dev.craftbus;
+
+import static java.util.concurrent.TimeUnit.MILLISECONDS;
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
+
+import java.util.ArrayList;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Set;
+import java.util.concurrent.Future;
+import java.util.concurrent.RejectedExecutionException;
+import java.util.function.Consumer;
+
+/** Calls the user's loader, and judges the database by its latest calls. Needs the given lock. */
+final class CacheDatabase<V> {
+    static final int MAX_CALLERS_LOADS = 64;
+    static final long NEVER = Long.MAX_VALUE;
+
+    /** With no success between them. A few bad keys must not pass for an outage. */
+    private static final int FAILING_CALLS = 8;
+
+    private static final long MAX_PROBE_MS = 5000;
+
+    /** A hung load may never end, so this is the only way to learn that the database is back. */
+    private static final long HUNG_PROBE_MS = 30_000;
+
+    enum Purpose {
+        CALLER,
+        BACKGROUND,
+        PROBE
+    }
+
+    /** Values in the order of the keys, or an error. {@code divisible}: its halves may do better. */
+    record Result<V>(List<V> values, Throwable error, boolean divisible) {}
+
+    private final CacheOptions<V> options;
+    private final CacheThreads threads;
+    private final Object lock;
+    private final Runnable placeFreed;
+    private final Set<Call> forCallers = new HashSet<>();
+    private final Set<Call> inBackground = new HashSet<>();
+    private final Set<Call> hung = new HashSet<>();
+    private final List<List<String>> failing = new ArrayList<>();
+    private int probes;
+    private long probeAt;
+
+    CacheDatabase(CacheOptions<V> options, CacheThreads threads, Object lock, Runnable placeFreed) {
+        this.options = options;
+        this.threads = threads;
+        this.lock = lock;
+        this.placeFreed = placeFreed;
+    }
+
+    boolean down() {
+        return failing.size() >= FAILING_CALLS || hung.size() >= options.concurrency();
+    }
+
+    boolean hasPlaceForCaller() {
+        return forCallers.size() < MAX_CALLERS_LOADS;
+    }
+
+    /** Nanoseconds until a background call may start, or NEVER if one has to end first. */
+    long backgroundWait() {
+        if (!down()) return inBackground.size() + hung.size() < options.concurrency() ? 0 : NEVER;
+        return inBackground.isEmpty() ? Math.max(0, probeAt - System.nanoTime()) : NEVER;
+    }
+
+    /** {@code done} runs once, later, under the lock. */
+    void read(List<String> keys, Purpose purpose, Consumer<Result<V>> done) {
+        Call call = new Call(keys, purpose, done);
+        call.running.add(call);
+        call.deadline = threads.after(options.timeoutNanos(), call::timeOut);
+        try {
+            threads.loads.execute(call::run);
+        } catch (RejectedExecutionException full) {
+            var error = new CraftbusException(CraftbusException.Code.REFUSED, "Too many loads are hung");
+            threads.after(0, () -> call.end(new Result<>(null, error, false)));
+        }
+    }
+
+    CraftbusException timeout() {
+        long ms = NANOSECONDS.toMillis(options.timeoutNanos());
+        return new CraftbusException(CraftbusException.Code.TIMEOUT, "A load took over " + ms + " ms");
+    }
+
+    private final class Call {
+        final List<String> keys;
+        final Purpose purpose;
+        final Consumer<Result<V>> done;
+        final Set<Call> running;
+        Future<?> deadline;
+
+        Call(List<String> keys, Purpose purpose, Consumer<Result<V>> done) {
+            this.keys = keys;
+            this.purpose = purpose;
+            this.done = done;
+            running = purpose == Purpose.CALLER ? forCallers : inBackground;
+        }
+
+        void run() {
+            Result<V> result;
+            try {
+                Map<String, ? extends V> rows = options.loader().load(new ArrayList<>(keys));
+                Objects.requireNonNull(rows, "loadMany must return a Map by key, not null");
+                result = new Result<>(keys.stream().<V>map(rows::get).toList(), null, false);
+            } catch (Throwable error) {
+                result = new Result<>(null, error, keys.size() > 1);
+            }
+            end(result);
+        }
+
+        void end(Result<V> result) {
+            synchronized (lock) {
+                deadline.cancel(false);
+                if (running.remove(this)) report(result, down());
+                else if (hung.remove(this) && probeAt - inMillis(MAX_PROBE_MS) > 0) probeAt = inMillis(MAX_PROBE_MS);
+                placeFreed.run();
+            }
+        }
+
+        /** The thread is not interrupted, because some drivers close their files when it is. */
+        void timeOut() {
+            synchronized (lock) {
+                if (!running.remove(this)) return;
+                boolean wasDown = down();
+                if (purpose != Purpose.CALLER && hung.size() < 2 * options.concurrency()) hung.add(this);
+                report(new Result<>(null, timeout(), false), wasDown);
+                placeFreed.run();
+            }
+        }
+
+        private void report(Result<V> result, boolean wasDown) {
+            if (result.error() == null) {
+                failing.clear();
+                hung.clear();
+                probes = 0;
+            } else {
+                if (failing.size() < FAILING_CALLS) {
+                    // A half takes the place of its batch, so the hunt for one bad key counts once.
+                    failing.removeIf(earlier -> earlier.contains(keys.get(0)));
+                    failing.add(keys);
+                }
+                if (purpose == Purpose.PROBE || (down() && !wasDown)) probeAt = inMillis(pause());
+            }
+            done.accept(result);
+        }
+    }
+
+    private long pause() {
+        if (hung.size() >= 2 * options.concurrency()) return HUNG_PROBE_MS;
+        return Backoff.millis(probes++, MAX_PROBE_MS);
+    }
+
+    private static long inMillis(long ms) {
+        return System.nanoTime() + MILLISECONDS.toNanos(ms);
+    }
+}

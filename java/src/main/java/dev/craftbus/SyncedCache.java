@@ -1,0 +1,234 @@
+package dev.craftbus;
+
+import static java.util.Objects.requireNonNull;
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
+
+import java.time.Duration;
+import java.util.Collections;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.function.BiConsumer;
+import java.util.function.Consumer;
+
+/**
+ * A read-through cache that re-reads when any member changes a key, or a message may have been
+ * lost. It is safe from any thread, and only {@link #close} waits.
+ *
+ * <p>Loads and saves run on the cache's threads. Listeners run in order on one more, never on the
+ * game's or the bus's. A future's callbacks run on one of eight others, or on a thread that joins
+ * it, or at once if it is already complete.
+ *
+ * @param <V> the value of a key, where null stands for no row
+ */
+public final class SyncedCache<V> implements AutoCloseable {
+    /** Even at three bytes a character, a message with such a key fits. */
+    private static final int MAX_KEY_LENGTH = 4096;
+
+    /** A held value, null for no row. If it is stale, a newer one may exist and is being fetched. */
+    public record Entry<V>(V value, boolean stale) {}
+
+    /** A key's new value. {@code previous} is null for its first. */
+    public record Change<V>(String key, V value, V previous) {}
+
+    /** Reads from the database that writes go to, not from a replica that may lag. */
+    @FunctionalInterface
+    public interface Loader<K, R> {
+        /** Reads a key, or a list of them. It may block. */
+        R load(K keys) throws Exception;
+    }
+
+    /** A write to the database. */
+    @FunctionalInterface
+    public interface Save {
+        /** Writes, and returns only after the commit. */
+        void run() throws Exception;
+    }
+
+    private final String type;
+    private final Log log;
+    private final CacheThreads threads;
+    private final CacheListeners<V> listeners;
+    private final CacheLoader<V> loader;
+    private final CacheAnnouncer announcer;
+    private final CacheSaves saves;
+    private final List<Runnable> subscriptions;
+    private final AtomicBoolean closing = new AtomicBoolean();
+
+    private SyncedCache(MessageBus bus, String type, CacheOptions<V> options) {
+        this.type = type;
+        log = bus.log();
+        threads = new CacheThreads(type, options.concurrency());
+        listeners = new CacheListeners<>(type, threads.events, log);
+        loader = new CacheLoader<>(options, threads, listeners);
+        announcer = new CacheAnnouncer(bus, type, threads);
+        saves = new CacheSaves(threads.saves, this::changed);
+        subscriptions = List.of(
+                bus.subscribe(type, message -> loader.invalidate(message.payload())),
+                bus.onGap(this::missed),
+                // What was read before the bus could hear is as suspect as what was held through a gap.
+                bus.onReady(loader::doubtAll));
+    }
+
+    /** Starts a cache for messages of this type, whose payload is the key that changed. */
+    public static <V> Builder<V> builder(MessageBus bus, String type) {
+        Reserved.requireUserType(type);
+        return new Builder<>(requireNonNull(bus, "bus"), type);
+    }
+
+    /** A value from a load that began after the last change known now. Fails if that load does. */
+    public CompletableFuture<V> get(String key) {
+        Entry<V> held = loader.peek(check(key));
+        if (held != null && !held.stale()) return CompletableFuture.completedFuture(held.value());
+        return threads.answer(() -> loader.read(key));
+    }
+
+    /** What is held now. It never waits for a load or for the cache's lock. */
+    public Optional<Entry<V>> peek(String key) {
+        return Optional.ofNullable(loader.peek(key));
+    }
+
+    /**
+     * Saves, tells the other members, and re-reads. One key's saves run in the order called. A save
+     * that throws is announced too, and fails the future; a failed re-read does not.
+     */
+    public CompletableFuture<Void> update(String key, Save save) {
+        check(key);
+        requireNonNull(save, "save");
+        return threads.answer(
+                () -> saves.add(key, save).thenCompose(saved -> loader.read(key).<Void>handle((value, error) -> null)));
+    }
+
+    /** For a write that did not go through {@link #update}. Call it after the commit. */
+    public void announce(String key) {
+        loader.requireOpen();
+        changed(check(key));
+    }
+
+    /** For a bulk edit: every cache of this type re-reads all it holds. Call it after the commit. */
+    public void announceAll() {
+        loader.requireOpen();
+        loader.doubtAll();
+        announcer.announceAll();
+    }
+
+    /** Loads the key afresh, and keeps it loaded and up to date until the returned release is run. */
+    public Runnable pin(String key) {
+        return loader.pin(check(key));
+    }
+
+    /** Hears a key's first value, and each later one that is not equal. Returns its undo. */
+    public Runnable onChange(Consumer<Change<V>> listener) {
+        return listeners.onChange(requireNonNull(listener, "listener"));
+    }
+
+    /** Hears of each key whose load failed. Returns its undo. */
+    public Runnable onLoadError(BiConsumer<String, Throwable> listener) {
+        return listeners.onLoadError(requireNonNull(listener, "listener"));
+    }
+
+    /**
+     * Waits up to 5 seconds for accepted saves, empties the cache, and gives its threads a second to
+     * end before an interrupt and a second after. Call it before {@link MessageBus#unregister}.
+     */
+    @Override
+    public void close() {
+        if (closing.getAndSet(true)) return;
+        int unsaved = saves.close();
+        subscriptions.forEach(Runnable::run);
+        loader.close();
+        String closed = "Closed the " + type + " cache with ";
+        if (unsaved > 0) log.warn(closed + unsaved + " saves not begun");
+        if (!threads.close()) log.warn(closed + "a load, save or listener still running");
+        if (!announcer.close()) log.warn(closed + "changes that no other member was told of");
+    }
+
+    private void changed(String key) {
+        loader.invalidate(key);
+        announcer.announce(key);
+    }
+
+    private void missed(Gap gap) {
+        if (gap.type().isEmpty() || gap.type().equals(type)) loader.doubtAll();
+    }
+
+    private static String check(String key) {
+        if (requireNonNull(key, "key").length() <= MAX_KEY_LENGTH) return key;
+        throw new IllegalArgumentException("A key has at most " + MAX_KEY_LENGTH + " characters");
+    }
+
+    /** A cache's options. It needs {@link #loadMany} or {@link #load}. */
+    public static final class Builder<V> {
+        private final MessageBus bus;
+        private final String type;
+        private Loader<List<String>, ? extends Map<String, ? extends V>> many;
+        private Loader<List<String>, Map<String, V>> single;
+        private long maxAgeNanos = Duration.ofMinutes(5).toNanos();
+        private long timeoutNanos = Duration.ofSeconds(30).toNanos();
+        private int maxEntries = 10_000;
+        private int concurrency = 8;
+
+        private Builder(MessageBus bus, String type) {
+            this.bus = bus;
+            this.type = type;
+        }
+
+        /** Reads up to 500 keys into a map. A key that it leaves out has no row. */
+        public Builder<V> loadMany(Loader<List<String>, ? extends Map<String, ? extends V>> loader) {
+            many = requireNonNull(loader, "loader");
+            return this;
+        }
+
+        /** Reads one key, or null for no row. It is not used if there is {@link #loadMany}. */
+        public Builder<V> load(Loader<String, ? extends V> loader) {
+            requireNonNull(loader, "loader");
+            single = keys -> Collections.singletonMap(keys.get(0), loader.load(keys.get(0)));
+            return this;
+        }
+
+        /** How long a value is fresh, from the start of its load. Default: 5 minutes. Zero: always. */
+        public Builder<V> maxAge(Duration age) {
+            maxAgeNanos = age.isZero() ? CacheOptions.AGELESS : nanos("maxAge", age);
+            return this;
+        }
+
+        /** Keys held besides those that are pinned or loading. Default: 10,000. */
+        public Builder<V> maxEntries(int count) {
+            maxEntries = inRange("maxEntries", count, 1 << 24);
+            return this;
+        }
+
+        /** Background loads at once, and saves at once. Default: 8 of each. */
+        public Builder<V> concurrency(int count) {
+            concurrency = inRange("concurrency", count, 10_000);
+            return this;
+        }
+
+        /** After this a load counts as failed, and its result is ignored. Default: 30 seconds. */
+        public Builder<V> loadTimeout(Duration timeout) {
+            timeoutNanos = nanos("loadTimeout", timeout);
+            return this;
+        }
+
+        /** Makes the cache, and subscribes it to the bus. */
+        public SyncedCache<V> build() {
+            boolean batched = many != null;
+            if (!batched && single == null) throw new IllegalStateException("Give load or loadMany");
+            var options = new CacheOptions<V>(
+                    batched ? many : single, batched, maxAgeNanos, maxEntries, concurrency, timeoutNanos);
+            return new SyncedCache<>(bus, type, options);
+        }
+
+        private static long nanos(String name, Duration duration) {
+            if (duration.compareTo(Duration.ofMillis(1)) >= 0) return NANOSECONDS.convert(duration);
+            throw new IllegalArgumentException(name + " must be at least 1 ms, not " + duration);
+        }
+
+        private static int inRange(String name, int count, int max) {
+            if (count >= 1 && count <= max) return count;
+            throw new IllegalArgumentException(name + " must be from 1 to " + max + ", not " + count);
+        }
+    }
+}
