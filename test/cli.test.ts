@@ -56,6 +56,8 @@ describe('init', () => {
     const { link, services } = new Config(path).settings
     expect(services.servers.names).toEqual(['game-*', 'hub', 'lobby'])
     expect(stdout).toContain(`relayLink("ws://${link.listen}"`)
+    expect(stdout).toContain(`RelayLink.to("ws://${link.listen}", System.getenv("CRAFTBUS_TOKEN"));`)
+    expect(stdout).toContain(`new MessageBus(link, "${CHANNEL}", "game-1");`)
     expect(stdout).not.toContain(services.servers.token)
     await spawnRelay(path)
     const { bus } = await member(relayLink(`ws://${link.listen}`, { token: services.servers.token }), 'game-7')

@@ -23,6 +23,10 @@ export function planFleet(patterns: string[], services: string[]): Fleet {
 export function printPluginLines({ section, names }: Fleet, url: string, channel: string, config: string): void {
   const id = quote((names[0] as string).replaceAll('*', '1'))
   print(show(`Give each server the token of [services.${section}] in ${config}, and its own id: ${names.join(', ')}.`))
+  print('\nIn Java:\n')
+  print(`  RelayLink link = RelayLink.to(${quote(url)}, System.getenv("CRAFTBUS_TOKEN"));`)
+  print(`  MessageBus bus = new MessageBus(link, ${quote(channel)}, ${id});`)
+  print('  bus.register();')
   print('\nIn Node:\n')
   print(`  const link = relayLink(${quote(url)}, { token: process.env.CRAFTBUS_TOKEN })`)
   print(`  const bus = new MessageBus(link, ${quote(channel)}, ${id}, { track: true })`)
