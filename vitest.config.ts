@@ -7,7 +7,14 @@ export default defineConfig({
     projects: [
       { test: { ...limits, name: 'core', include: ['test/*.test.ts'] } },
       { test: { ...limits, name: 'services', include: ['test/services/*.test.ts'] } },
-      { test: { ...limits, name: 'interop', include: ['test/interop/*.test.ts'] } },
+      {
+        test: {
+          ...limits,
+          name: 'interop',
+          include: ['test/interop/*.test.ts'],
+          globalSetup: 'test/interop/install.ts',
+        },
+      },
       { test: { ...limits, name: 'package', include: ['test/package/*.test.ts'], hookTimeout: 600_000 } },
     ],
   },

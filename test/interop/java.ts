@@ -1,5 +1,23 @@
+import { execFile } from 'node:child_process'
 import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 
-export const JAVA = process.env.JAVA_HOME ? join(process.env.JAVA_HOME, 'bin/java') : 'java'
+export const javaIn = (home) => (home ? join(home, 'bin/java') : 'java')
+export const JAVA = javaIn(process.env.JAVA_HOME)
 export const source = (name) => fileURLToPath(new URL(`java/${name}`, import.meta.url))
+export const inCheckout = (path) => fileURLToPath(new URL(`../../${path}`, import.meta.url))
+
+/** The environment of a user with the oldest Java that the client supports. */
+export function onJava17() {
+  if (!process.env.JAVA17_HOME) throw new Error('Set JAVA17_HOME to a JDK 17. See CONTRIBUTING.md')
+  return { ...process.env, JAVA_HOME: process.env.JAVA17_HOME }
+}
+
+/** Rejects with what Maven printed. */
+export function maven(cwd, args, env = process.env) {
+  return new Promise((resolve, reject) => {
+    execFile('mvn', ['-B', '-q', ...args], { cwd, env }, (error, stdout) =>
+      error ? reject(new Error(`${error.message}\n${stdout}`)) : resolve(stdout),
+    )
+  })
+}
