@@ -1,0 +1,167 @@
+package dev.craftbus;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertInstanceOf;
+import static org.junit.jupiter.api.Assertions.assertNull;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import dev.craftbus.CraftbusException.Code;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.Set;
+import java.util.concurrent.CancellationException;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.atomic.AtomicReference;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.Test;
+
+class CacheThreadsTest extends CacheFixture {
+    @Test
+    void userCodeRunsOffTheCallersThreadAndCloseLeavesNoThread() {
+        Set<Thread> seen = ConcurrentHashMap.newKeySet();
+        Set<Thread> before = Thread.getAllStackTraces().keySet();
+        var cache = cache(options -> options.load(key -> "" + seen.add(Thread.currentThread())));
+        cache.onChange(change -> seen.add(Thread.currentThread()));
+        cache.update("a", () -> seen.add(Thread.currentThread())).join();
+        until(() -> seen.size() >= 3);
+        assertFalse(seen.contains(Thread.currentThread()));
+        cache.close();
+        Set<Thread> left = new HashSet<>(Thread.getAllStackTraces().keySet());
+        left.removeIf(thread -> before.contains(thread) || !thread.getName().startsWith("craftbus"));
+        assertEquals(Set.of(), left);
+    }
+
+    @Test
+    void savesOfOneKeyRunInOrderAndHoldUpNoOtherKey() {
+        var cache = cache();
+        var gate = new CountDownLatch(1);
+        List<Integer> order = new CopyOnWriteArrayList<>();
+        cache.update("a", gate::await);
+        var updates = IntStream.range(0, 200)
+                .mapToObj(i -> cache.update("a", () -> order.add(i)))
+                .toList();
+        cache.update("b", () -> {}).join();
+        assertEquals(List.of(), order);
+        gate.countDown();
+        updates.forEach(CompletableFuture::join);
+        assertEquals(IntStream.range(0, 200).boxed().toList(), order);
+    }
+
+    @Test
+    void moreCallbacksThanThreadsMayAllJoinAGet() throws Exception {
+        var cache = cache();
+        holding = true;
+        var done = new CountDownLatch(CacheThreads.CALLBACK_THREADS * 4);
+        for (long i = done.getCount(); i > 0; i--) {
+            String other = "other" + i;
+            cache.get("a").thenRun(() -> cache.get(other).join()).thenRun(done::countDown);
+        }
+        nextQuery();
+        releaseAll();
+        done.await();
+    }
+
+    @Test
+    void aLoaderASaveAndAListenerMayJoinAGet() {
+        AtomicReference<SyncedCache<String>> self = new AtomicReference<>();
+        var cache = cache(options -> options.concurrency(1)
+                .load(key -> key.equals("outer") ? self.get().get("inner").join() : key));
+        self.set(cache);
+        var heard = new CompletableFuture<String>();
+        cache.onChange(change -> heard.complete(cache.get("by-listener").join()));
+        cache.update("outer", () -> cache.get("by-save").join()).join();
+        assertEquals(fresh("inner"), cache.peek("outer"));
+        assertEquals("by-listener", heard.join());
+    }
+
+    @Test
+    void aStuckListenerAndStuckCallbacksStallNothingElse() throws Exception {
+        var cache = cache();
+        var gate = new CompletableFuture<Void>();
+        cleanups.add(0, () -> gate.complete(null));
+        cache.onChange(change -> gate.join());
+        holding = true;
+        for (int i = 0; i < CacheThreads.CALLBACK_THREADS; i++) cache.get("a").thenRun(gate::join);
+        nextQuery();
+        releaseAll();
+        cache.update("a", () -> rows.put("a", "new")).join();
+        awaitFresh(cache, "a", "new");
+    }
+
+    @Test
+    void oneCallerCancellingHarmsNoOther() throws Exception {
+        var cache = cache();
+        holding = true;
+        var cancelled = cache.get("a");
+        var other = cache.get("a");
+        cancelled.cancel(true);
+        assertThrows(CancellationException.class, cancelled::join);
+        nextQuery().finish();
+        assertNull(other.join());
+    }
+
+    @Test
+    void closeFinishesAcceptedSaves() {
+        var cache = cache();
+        var saved = new AtomicInteger();
+        var updates = IntStream.range(0, 500)
+                .mapToObj(i -> cache.update("a", saved::incrementAndGet))
+                .toList();
+        cache.close();
+        assertEquals(500, saved.get());
+        updates.forEach(CompletableFuture::join);
+        assertTrue(logged().get(0).endsWith("changes that no other member was told of"));
+    }
+
+    @Test
+    void closeFailsWaitingCallersInterruptsAHungLoadAndRefusesMore() throws Exception {
+        var cache = cache();
+        Runnable release = cache.pin("pinned");
+        cache.get("pinned").join();
+        holding = true;
+        var waiting = cache.get("a");
+        nextQuery();
+        cache.close();
+        release.run();
+        assertEquals(List.of(), logged());
+        assertEquals(Optional.empty(), cache.peek("pinned"));
+        assertEquals(Code.CLOSED, code(waiting));
+        assertEquals(Code.CLOSED, code(cache.get("pinned")));
+        assertEquals(Code.CLOSED, code(cache.update("a", () -> {})));
+        assertThrows(CraftbusException.class, () -> cache.pin("a"));
+        assertThrows(CraftbusException.class, () -> cache.announce("a"));
+        assertThrows(CraftbusException.class, cache::announceAll);
+    }
+
+    @Test
+    void closeGivesUpOnAHungSaveAndFailsThoseBehindIt() {
+        var cache = cache();
+        var hung = cache.update("a", new CountDownLatch(1)::await);
+        var behind = cache.update("a", () -> rows.put("a", "never"));
+        cache.close();
+        assertInstanceOf(InterruptedException.class, failure(hung));
+        assertEquals(Code.CLOSED, code(behind));
+        assertEquals(Map.of(), rows);
+    }
+
+    @Test
+    void aListenerMayCloseTheCache() {
+        var cache = cache();
+        var closed = new CompletableFuture<Void>();
+        cache.onChange(change -> {
+            cache.close();
+            closed.complete(null);
+        });
+        cache.pin("a");
+        closed.join();
+        assertEquals(List.of(), logged());
+    }
+}
