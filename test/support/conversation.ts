@@ -1,5 +1,5 @@
 // Plays the relay's side of test/scenarios/link.json against a client. The file's "about" explains its steps.
-import { deepStrictEqual, equal, rejects } from 'node:assert/strict'
+import { deepStrictEqual, equal, ok, rejects } from 'node:assert/strict'
 import { once } from 'node:events'
 import { readFileSync } from 'node:fs'
 import { createServer } from 'node:http'
@@ -195,6 +195,21 @@ function verbs(relay: ScriptedRelay, member) {
         deepStrictEqual(seen.frame, expected)
       }
     },
+    abandonsDial: async () => {
+      if (!dial.tcp.readableEnded) await once(dial.tcp.resume(), 'end', { signal: AbortSignal.timeout(PATIENCE_MS) })
+    },
+    fillsUp: async (limit) => {
+      relay.link.pause()
+      const payload = 'x'.repeat(29_000)
+      let taken = 0
+      // The sockets' buffers take some megabytes more.
+      while (taken < 4 * limit && (await member.call('publish', 't', payload))) {
+        taken += payload.length
+        relay.link.send('{}')
+      }
+      ok(taken > 0.99 * limit && taken < 4 * limit, `It took ${taken} bytes`)
+    },
+    pause: (ms) => sleep(ms),
     mark: () => {
       mark = performance.now()
     },

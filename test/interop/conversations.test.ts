@@ -1,0 +1,4 @@
+import { testConversations } from '../support/conversation.ts'
+import { javaMembers } from './java-members.ts'
+
+testConversations(javaMembers())
