@@ -1,0 +1,85 @@
+// A new user's first project, outside the checkout, made of the samples in the README and docs/java.md.
+import { execFileSync } from 'node:child_process'
+import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs'
+import { delimiter, dirname, join } from 'node:path'
+import { parse } from 'smol-toml'
+import { expect, test } from 'vitest'
+import { freePort, tempDir } from '../support/basics.ts'
+import { craftbus, launch, spawnRelay } from '../support/relay.ts'
+import { inCheckout, javaIn, maven, onJava17 } from './java.ts'
+
+const PLAYER = '069a79f4-44e9-4726-a5be-fca90e38aaf5'
+
+function sample(page, language, marker) {
+  const blocks = readFileSync(inCheckout(page), 'utf8').matchAll(new RegExp(`^\`\`\`${language}\n(.*?)^\`\`\``, 'gms'))
+  const found = [...blocks].find(([, code]) => code.includes(marker))
+  if (!found) throw new Error(`${page} has no ${language} sample with "${marker}"`)
+  return found[1]
+}
+
+/** The arguments of the README's command that starts so. */
+function typed(start) {
+  const line = sample('README.md', 'sh', start)
+    .split('\n')
+    .find((each) => each.includes(start))
+  return line.slice(line.indexOf(start)).replace(/ +#.*/, '').replaceAll("'", '').split(' ').slice(1)
+}
+
+async function startProject(build = '') {
+  const cwd = tempDir()
+  const { code } = await craftbus([...typed('craftbus init'), '--first-port', `${await freePort()}`], { cwd })
+  expect(code).toBe(0)
+  const { link, services } = parse(readFileSync(join(cwd, 'craftbus.toml'), 'utf8'))
+  const write = (path, text) => {
+    mkdirSync(dirname(join(cwd, path)), { recursive: true })
+    writeFileSync(join(cwd, path), text.replace('127.0.0.1:25580', link.listen))
+  }
+  write('pom.xml', sample('README.md', 'xml', '<project>').replace('</project>', `${build}</project>`))
+  write('src/main/java/Hub.java', sample('README.md', 'java', 'class Hub'))
+  write('bot.mjs', sample('README.md', 'ts', 'discord-bot'))
+  mkdirSync(join(cwd, 'node_modules'))
+  symlinkSync(inCheckout(''), join(cwd, 'node_modules/craftbus'))
+  await spawnRelay(join(cwd, 'craftbus.toml'))
+
+  const talksWithBot = async (javaArgs) => {
+    const hub = launch(javaIn(onJava17().JAVA_HOME), javaArgs, {
+      cwd,
+      env: { ...process.env, CRAFTBUS_TOKEN: services.servers.token },
+    })
+    await hub.says('hub is linked')
+    const env = { ...process.env, BOT_TOKEN: services['discord-bot'].token }
+    const bot = launch(process.execPath, ['bot.mjs'], { cwd, env })
+    await hub.says(`discord-bot changed ${PLAYER}`)
+    await bot.says(`hub applied ${PLAYER}`)
+  }
+  return { cwd, talksWithBot }
+}
+
+const entriesOf = (jar) => execFileSync(join(onJava17().JAVA_HOME, 'bin/jar'), ['tf', jar], { encoding: 'utf8' })
+
+async function classPathOf(cwd) {
+  const goal = 'org.apache.maven.plugins:maven-dependency-plugin:3.8.1:build-classpath'
+  await maven(cwd, [goal, '-Dmdep.outputFile=classpath'], onJava17())
+  return readFileSync(join(cwd, 'classpath'), 'utf8').split(delimiter)
+}
+
+test("on Java 17, the README's Java server and Node bot talk through craftbus relay", async () => {
+  const { cwd, talksWithBot } = await startProject()
+  expect(execFileSync('mvn', ['--version'], { env: onJava17(), encoding: 'utf8' })).toContain('Java version: 17')
+  await maven(cwd, typed('mvn -q compile'), onJava17())
+  await talksWithBot(typed('java -cp'))
+}, 600_000)
+
+test('the installed jar has sources and Javadoc, and runs relocated with only Gson beside it', async () => {
+  const { cwd, talksWithBot } = await startProject(sample('docs/java.md', 'xml', 'maven-shade-plugin'))
+  const jars = await classPathOf(cwd)
+  const named = (name) => jars.find((jar) => new RegExp(`/${name}-[^/]+\\.jar$`).test(jar))
+  expect(entriesOf(named('craftbus').replace(/\.jar$/, '-sources.jar'))).toContain('dev/craftbus/MessageBus.java')
+  expect(entriesOf(named('craftbus').replace(/\.jar$/, '-javadoc.jar'))).toContain('dev/craftbus/MessageBus.html')
+
+  await maven(cwd, ['package'], onJava17())
+  const shaded = join(cwd, 'target/hub-1.jar')
+  expect(entriesOf(shaded)).toContain('com/example/myplugin/craftbus/MessageBus.class')
+  expect(entriesOf(shaded)).not.toMatch(/^(dev\/craftbus|com\/google)\/.*\.class$/m)
+  await talksWithBot(['-cp', [shaded, named('gson')].join(delimiter), 'Hub'])
+}, 600_000)
