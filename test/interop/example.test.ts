@@ -78,8 +78,10 @@ test('killing the relay kicks nobody, and a change saved while it was down shows
 
   await relay.kill()
   await until(() => !bus.connected)
+  alex.types(`hat crown ${ABSENT}`) // only the console may name a player
   alex.types('hat pumpkin')
   await alex.reads('You wear the pumpkin')
+  expect([...(await db.readAll([ABSENT])).values()]).toEqual([])
   // Nobody ever announces this one, so only the server's own gap can reveal it.
   await db.write(uuid, 'dragon')
 

@@ -61,9 +61,12 @@ public final class Main {
         var owner = ArgumentType.UUID("player");
         var command = new Command("hat");
         command.setDefaultExecutor((sender, _) -> tell(sender, "Pick one of " + Hats.ITEMS.keySet()));
-        command.addConditionalSyntax(
-                (sender, _) -> sender instanceof Player,
-                (sender, given) -> pick(hats, sender, ((Player) sender).getUuid(), given.get(hat)),
+        // A condition here would also guard the longer syntax, which starts with the same argument.
+        command.addSyntax(
+                (sender, given) -> {
+                    if (sender instanceof Player player) pick(hats, sender, player.getUuid(), given.get(hat));
+                    else tell(sender, "Add a player's UUID");
+                },
                 hat);
         command.addConditionalSyntax(
                 (sender, _) -> sender instanceof ConsoleSender,
