@@ -14,6 +14,7 @@ export class Entries<Value> {
       maxSize: maxEntries,
       sizeCalculation: () => 1,
       dispose: (entry, key, reason) => {
+        entry.recent = false
         if (reason === 'evict' && !this.#kept.has(key)) dropped(entry)
       },
     })
@@ -41,7 +42,10 @@ export class Entries<Value> {
     if (!entry.loaded) {
       this.#recent.delete(key)
       this.#dropped(entry)
-    } else if (!this.#recent.has(key)) this.#recent.set(key, entry)
+    } else if (!entry.recent) {
+      entry.recent = true
+      this.#recent.set(key, entry)
+    }
   }
 
   all(): Entry<Value>[] {

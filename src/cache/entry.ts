@@ -24,6 +24,8 @@ export class Entry<Value> {
   /** Callers who need a load that has not begun yet. */
   waiting: Deferred<Value> | undefined
   pins = 0
+  /** Whether it is among the recently used. Looking that up costs more as a cache grows. */
+  recent = false
   failures = 0
   /** It halves when a batch with this key fails, so a bad key ends up alone. */
   batchSize = MAX_BATCH
