@@ -1,27 +1,49 @@
+import { availableParallelism } from 'node:os'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { startMariaDb } from '../test/support/servers.ts'
-import { simulate } from '../test/support/simulation.ts'
 import { mapValues, quantile, table, target } from './figures.ts'
 import { startRelay, worker } from './measure.ts'
 import { KEYS, versionsTable } from './versions-table.ts'
 
+const PARTS = 20
+const WRITES_A_PART = 500_000
+/** More than a part has histories, so that no seed is used twice. */
+const SEEDS_A_PART = 10_000
+
 export async function simulation() {
-  const totals = await simulate(1000, 1_000_000)
-  table(`Simulation: ${totals.writes} writes and ${totals.restarts} restarts in ${totals.histories} histories`, {
+  const parts = []
+  const sum = (figure) => parts.reduce((total, part) => total + part[figure], 0)
+  let next = 0
+  async function work() {
+    const { call, kill } = worker('simulation-worker.ts')
+    while (next < PARTS) {
+      const index = next++
+      // One part is enough to show that the faults bite.
+      const part = await call('simulate', 1000 + index * SEEDS_A_PART, WRITES_A_PART, { withPlain: index === 0 })
+      parts[index] = part
+      console.log(`Part ${index + 1} of ${PARTS}: ${JSON.stringify(part)}`)
+    }
+    kill()
+  }
+  await Promise.all(Array.from({ length: Math.min(PARTS, availableParallelism()) }, work))
+  const [first] = parts
+  table(`Simulation, with ${sum('restarts')} restarts`, {
     SyncedCache: {
-      'entries checked': totals.held,
-      stale: totals.stale,
-      'histories ending stale': totals.staleSeeds.length,
+      writes: sum('writes'),
+      histories: sum('histories'),
+      'entries checked': sum('held'),
+      stale: sum('stale'),
+      'histories ending stale': parts.flatMap(({ staleSeeds }) => staleSeeds).length,
     },
     'plain recipe': {
-      'entries checked': totals.plainHeld,
-      stale: totals.plainStale,
-      'histories ending stale': totals.plainStaleHistories,
+      histories: first.histories,
+      'entries checked': first.plainHeld,
+      stale: first.plainStale,
+      'histories ending stale': first.plainStaleHistories,
     },
   })
-  if (totals.stale > 0) console.log(`Seeds: ${totals.staleSeeds.join(', ')}`)
-  target('stale entries', totals.stale, { atMost: 0 })
-  target('stale entries with the plain recipe', totals.plainStale, { atLeast: 1 })
+  target('stale entries', sum('stale'), { atMost: 0 })
+  target('stale entries with the plain recipe', first.plainStale, { atLeast: 1 })
 }
 
 export async function freshness() {

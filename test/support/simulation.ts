@@ -202,7 +202,7 @@ async function runHistory({ seed, writes, unseen, plain, stops }, advance) {
 }
 
 /** Every fourth history has losses that nobody can see. */
-export async function simulate(firstSeed, wantedWrites) {
+export async function simulate(firstSeed, wantedWrites, { withPlain = true } = {}) {
   const totals = {
     histories: 0,
     writes: 0,
@@ -217,15 +217,16 @@ export async function simulate(firstSeed, wantedWrites) {
   for (let seed = firstSeed; totals.writes < wantedWrites; seed++) {
     const history = { seed, writes: 400, unseen: seed % 4 === 0 }
     const synced = await withVirtualClock(seed, (advance) => runHistory(history, advance))
-    const plain = await withVirtualClock(seed, (advance) =>
-      runHistory({ ...history, plain: true, stops: synced.stops }, advance),
-    )
     totals.histories++
     totals.writes += synced.committed
     totals.restarts += synced.stops.filter(Boolean).length
     totals.held += synced.held
     totals.stale += synced.stale
     if (synced.stale > 0) totals.staleSeeds.push(seed)
+    if (!withPlain) continue
+    const plain = await withVirtualClock(seed, (advance) =>
+      runHistory({ ...history, plain: true, stops: synced.stops }, advance),
+    )
     totals.plainHeld += plain.held
     totals.plainStale += plain.stale
     if (plain.stale > 0) totals.plainStaleHistories++

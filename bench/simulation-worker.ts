@@ -1,0 +1,4 @@
+import { simulate } from '../test/support/simulation.ts'
+import { serve } from './measure.ts'
+
+serve({ simulate })
