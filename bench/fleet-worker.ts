@@ -7,10 +7,8 @@ import { asBuffer } from '../dist/base/bytes.js'
 // The peers decode as a bus does, so that the comparison is of the transports.
 import { Decoder } from '../dist/message/decoder.js'
 import { quantile } from './figures.ts'
-import { CHANNEL, serve } from './measure.ts'
+import { CHANNEL, PATIENCE_MS, QUIET, serve, until } from './measure.ts'
 
-const PATIENCE_MS = 60_000
-const quiet = { debug() {}, info() {}, warn() {}, error: console.error }
 const uuid = randomUUID()
 
 const buses = []
@@ -22,19 +20,11 @@ let delays = []
 
 const heard = ({ payload }) => delays.push(performance.now() - Number(payload.slice(uuid.length)))
 
-async function until(what, isDone) {
-  const deadline = performance.now() + PATIENCE_MS
-  while (!isDone()) {
-    if (performance.now() > deadline) throw new Error(`Gave up waiting for ${what}`)
-    await sleep(5)
-  }
-}
-
 const acquainted = () => counts.known === size * (size - 1)
 
 const CLIENTS = {
   async link(url, id) {
-    const bus = new MessageBus(relayLink(url, { token: 'fleet' }), CHANNEL, `m${id}`, { track: true, logger: quiet })
+    const bus = new MessageBus(relayLink(url, { token: 'fleet' }), CHANNEL, `m${id}`, { track: true, logger: QUIET })
     buses.push(bus)
     bus.on('join', () => counts.known++).on('leave', () => counts.known--)
     bus.on('ready', () => counts.ready++).on('gap', () => counts.gaps++)

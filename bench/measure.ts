@@ -5,12 +5,15 @@ import { once } from 'node:events'
 import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
 import { stringify } from 'smol-toml'
 import { startProgram } from '../test/support/servers.ts'
 
 /** Long enough for V8 to give back what starting up took, which would otherwise hide what the load takes. */
 export const SETTLE_MS = 30_000
+export const PATIENCE_MS = 60_000
+export const QUIET = { debug() {}, info() {}, warn() {}, error: console.error }
 export const CHANNEL = 'bench:sync'
 export const here = (path) => fileURLToPath(new URL(path, import.meta.url))
 
@@ -20,6 +23,14 @@ process.on('exit', () => rmSync(scratch, { recursive: true, force: true }))
 export function scratchFile(name, text) {
   writeFileSync(join(scratch, name), text)
   return join(scratch, name)
+}
+
+export async function until(what, isDone) {
+  const deadline = performance.now() + PATIENCE_MS
+  while (!isDone()) {
+    if (performance.now() > deadline) throw new Error(`Gave up waiting for ${what}`)
+    await sleep(5)
+  }
 }
 
 /** User and system time of all the process's threads. Linux only. */

@@ -1,0 +1,60 @@
+import { freePort, startMariaDb } from '../test/support/servers.ts'
+import { interleaved, mapValues, ratio, table, target } from './figures.ts'
+import { startRelay, worker } from './measure.ts'
+import { keys, versionsTable } from './versions-table.ts'
+
+const MEMBERS = 20
+const HELD = 10_000
+const ROUNDS = 5
+const REREADING = 're-reading, s'
+
+/** The time covered by at least one span, which leaves out only the moments at which every member was waiting. */
+function covered(spans) {
+  let [total, reached] = [0, 0]
+  for (const { from, to } of spans.toSorted((a, b) => a.from - b.from)) {
+    total += Math.max(0, to - Math.max(from, reached))
+    reached = Math.max(reached, to)
+  }
+  return total
+}
+
+async function open(method, databaseUrl) {
+  const services = { fleet: { token: 'fleet', names: ['m*'] } }
+  const relay = await startRelay({ link: { listen: await freePort() }, services })
+  const members = worker('reread-worker.ts')
+  await members.call('join', method, relay.url, databaseUrl, MEMBERS, HELD)
+  return { relay, members }
+}
+
+export async function reread() {
+  const database = await startMariaDb()
+  const versions = versionsTable(database.url)
+  await versions.reset(keys(HELD))
+  // Each member has a pool of its own.
+  await versions.allowConnections(500)
+  const setUps = { load: await open('load', database.url), loadMany: await open('loadMany', database.url) }
+  let version = 0
+  const candidates = mapValues(setUps, ({ relay, members }) => async () => {
+    // Unannounced, so that only the re-read can make a key fresh.
+    await versions.writeAll(++version)
+    await members.call('expect', version)
+    const [before, killed] = [await versions.selects(), performance.now()]
+    await relay.kill()
+    await relay.start()
+    const spans = await members.call('fresh')
+    const whole = performance.now() - killed
+    await members.call('verify')
+    return {
+      queries: (await versions.selects()) - before,
+      [REREADING]: covered(spans) / 1000,
+      'from the kill to fresh, s': whole / 1000,
+    }
+  })
+  const results = await interleaved(candidates, ROUNDS)
+  table(`${MEMBERS} members with ${HELD} keys each, through a relay restart`, results)
+  target('queries with loadMany, in the worst round', Math.max(...results.loadMany.queries), { atMost: 1000 })
+  target('times sooner with loadMany', ratio(REREADING, results.load, results.loadMany), { atLeast: 10 })
+  for (const { relay, members } of Object.values(setUps)) await Promise.all([members.kill(), relay.kill()])
+  await versions.close()
+  await database.kill()
+}
