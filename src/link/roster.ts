@@ -18,6 +18,7 @@ export interface RosterListener {
 }
 
 interface Run {
+  readonly key: string
   readonly entry: RosterEntry
   from: Source
   silentTicks: number
@@ -40,6 +41,8 @@ export class Roster {
   readonly #runs = new Map<string, Run>()
   readonly #news = new Map<string, RosterEntry>()
   readonly #listeners = new Set<RosterListener>()
+  /** A burst comes from one run, and making its key is most of a lookup's cost. */
+  #latest: Run | undefined
   #timer: NodeJS.Timeout | undefined
 
   constructor(channel: string) {
@@ -60,10 +63,8 @@ export class Roster {
     if (!label?.trailer || from === 'client' || !fits(label)) return
     const { type, origin, payload } = label.message
     const { instance, sequence } = label.trailer
-    const key = instance + origin
-    const run =
-      this.#runs.get(key) ?? this.#add(key, { id: origin, run: instance, last: 0, state: 'live', shared: true }, from)
-    const { entry } = run
+    const run = this.#find(instance, origin, from)
+    const { key, entry } = run
     run.from = from
     run.silentTicks = 0
     if (type === GOODBYE) {
@@ -89,9 +90,17 @@ export class Roster {
     for (const [key, run] of this.#runs) if (++run.silentTicks > SILENT_TICKS) this.#remove(key)
   }
 
+  #find(instance: string, origin: string, from: Source): Run {
+    if (this.#latest?.entry.run === instance && this.#latest.entry.id === origin) return this.#latest
+    const key = instance + origin
+    this.#latest =
+      this.#runs.get(key) ?? this.#add(key, { id: origin, run: instance, last: 0, state: 'live', shared: true }, from)
+    return this.#latest
+  }
+
   #add(key: string, entry: RosterEntry, from: Source): Run {
     if (this.#runs.size >= MAX_RUNS) this.#remove(this.#runs.keys().next().value as string)
-    const run = { entry, from, silentTicks: 0, saidGoodbye: false }
+    const run = { key, entry, from, silentTicks: 0, saidGoodbye: false }
     this.#runs.set(key, run)
     this.#report(key, entry)
     return run
@@ -100,6 +109,7 @@ export class Roster {
   #remove(key: string): void {
     const run = this.#runs.get(key)
     this.#runs.delete(key)
+    if (run === this.#latest) this.#latest = undefined
     if (run && !run.saidGoodbye) this.#report(key, { ...run.entry, state: 'away' })
   }
 

@@ -1,41 +1,56 @@
 package dev.craftbus;
 
-import java.io.DataInputStream;
-import java.io.InputStream;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
+import java.util.Arrays;
 import java.util.function.BiConsumer;
 
-/** Reads the messages of a binary frame where they lie. */
-final class BatchReader extends InputStream {
-    private final DataInputStream data = new DataInputStream(this);
-    private ByteBuffer frame;
+/**
+ * Reads the messages of a binary frame where they lie. Making and hashing strings is most of the cost, and the messages
+ * of a burst share their type and origin, so it keeps the last of those.
+ */
+final class BatchReader {
+    private byte[] header = {};
+    private Message last;
 
     /** Hands over each message with its trailer. Either is null if it is not there, or malformed. */
     void readAll(ByteBuffer batch, String channel, BiConsumer<Message, Trailer> receiver) {
-        frame = batch;
+        byte[] bytes = batch.array();
         int end = batch.limit();
-        int at = end == 0 ? 1 : 1 + Byte.toUnsignedInt(batch.get(0));
-        if (at > end || !new String(batch.array(), 1, at - 1, StandardCharsets.US_ASCII).equals(channel)) return;
+        int at = end == 0 ? 1 : 1 + Byte.toUnsignedInt(bytes[0]);
+        if (at > end || !new String(bytes, 1, at - 1, StandardCharsets.US_ASCII).equals(channel)) return;
         while (at + 2 <= end) {
-            int length = batch.limit(end).getChar(at);
-            at += 2 + length;
+            int start = at + 2;
+            at = fieldEnd(bytes, at, end);
             if (at > end) return;
-            batch.limit(at).position(at - length);
-            Message message = length > Message.MAX_BYTES ? null : Message.read(data);
-            receiver.accept(message, Trailer.read(batch));
+            int headerEnd = fieldEnd(bytes, fieldEnd(bytes, start, at), at);
+            int payloadEnd = fieldEnd(bytes, headerEnd, at);
+            if (payloadEnd > at || at - start > Message.MAX_BYTES) receiver.accept(null, null);
+            else receiver.accept(read(bytes, start, headerEnd, payloadEnd), Trailer.read(batch, payloadEnd, at));
         }
     }
 
-    @Override
-    public int read() {
-        return frame.hasRemaining() ? Byte.toUnsignedInt(frame.get()) : -1;
+    private Message read(byte[] bytes, int start, int headerEnd, int end) {
+        if (Arrays.equals(header, 0, header.length, bytes, start, headerEnd) && isAscii(bytes, headerEnd + 2, end)) {
+            String payload = new String(bytes, headerEnd + 2, end - headerEnd - 2, StandardCharsets.ISO_8859_1);
+            return new Message(last.type(), last.origin(), payload);
+        }
+        Message message = Message.decode(Arrays.copyOfRange(bytes, start, end));
+        if (message != null) {
+            header = Arrays.copyOfRange(bytes, start, headerEnd);
+            last = message;
+        }
+        return message;
     }
 
-    @Override
-    public int read(byte[] into, int offset, int wanted) {
-        int length = Math.min(wanted, frame.remaining());
-        frame.get(into, offset, length);
-        return length == 0 && wanted > 0 ? -1 : length;
+    /** Where the bytes behind a 16-bit length end. Past {@code end} if they are cut short. */
+    private static int fieldEnd(byte[] bytes, int at, int end) {
+        return at + 2 + (at + 2 > end ? 0 : Byte.toUnsignedInt(bytes[at]) << 8 | Byte.toUnsignedInt(bytes[at + 1]));
+    }
+
+    private static boolean isAscii(byte[] bytes, int start, int end) {
+        int bits = 0;
+        for (int at = start; at < end; at++) bits |= bytes[at];
+        return bits >= 0;
     }
 }

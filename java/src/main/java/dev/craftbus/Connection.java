@@ -17,8 +17,8 @@ import java.util.concurrent.atomic.AtomicLong;
 final class Connection implements WebSocket.Listener {
     /** Gets nothing once {@link #destroy} has returned. */
     interface Receiver {
-        /** The message is null if it was malformed, and the trailer if there is none. */
-        void message(Message message, Trailer trailer);
+        /** A binary frame, which is good only until this returns. */
+        void messages(ByteBuffer batch);
 
         void roster(Roster roster);
     }
@@ -35,7 +35,6 @@ final class Connection implements WebSocket.Listener {
     private final Receiver receiver;
     private final ByteBuffer binary = ByteBuffer.allocate(MAX_FRAME_BYTES);
     private final StringBuilder text = new StringBuilder();
-    private final BatchReader reader = new BatchReader();
     private final Queue<CompletableFuture<Void>> pings = new ConcurrentLinkedQueue<>();
     private final AtomicBoolean heard = new AtomicBoolean();
     private final AtomicLong sent = new AtomicLong();
@@ -118,7 +117,7 @@ final class Connection implements WebSocket.Listener {
         if (!accepts(binary.position() + part.remaining())) return null;
         binary.put(part);
         if (last) {
-            reader.readAll(binary.flip(), member.channel, receiver::message);
+            receiver.messages(binary.flip());
             binary.clear();
         }
         return null;

@@ -49,6 +49,25 @@ final class Lane {
         return fits;
     }
 
+    /** Runs {@code offers} with the handlers' thread left asleep, since waking it for each message is the main cost. */
+    void gathering(Runnable offers) {
+        boolean wasIdle;
+        synchronized (this) {
+            wasIdle = !scheduled;
+            scheduled = true;
+        }
+        try {
+            offers.run();
+        } finally {
+            if (wasIdle) wakeIfNeeded();
+        }
+    }
+
+    private synchronized void wakeIfNeeded() {
+        scheduled = !waiting.isEmpty();
+        if (scheduled) schedule();
+    }
+
     private void reportOverflow() {
         synchronized (this) {
             overflowQueued = false;

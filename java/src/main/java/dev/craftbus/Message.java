@@ -2,7 +2,6 @@ package dev.craftbus;
 
 import java.io.ByteArrayInputStream;
 import java.io.ByteArrayOutputStream;
-import java.io.DataInput;
 import java.io.DataInputStream;
 import java.io.DataOutputStream;
 import java.io.IOException;
@@ -38,7 +37,11 @@ public record Message(String type, String origin, String payload) {
     /** Null for anything malformed, empty or oversized. Bytes after the payload are ignored. Never throws. */
     public static Message decode(byte[] data) {
         if (data == null || data.length > MAX_BYTES) return null;
-        return read(new DataInputStream(new ByteArrayInputStream(data)));
+        try (var in = new DataInputStream(new ByteArrayInputStream(data))) {
+            return new Message(in.readUTF(), in.readUTF(), in.readUTF());
+        } catch (IOException | IllegalArgumentException malformed) {
+            return null;
+        }
     }
 
     byte[] encode(int limit) {
@@ -56,14 +59,6 @@ public record Message(String type, String origin, String payload) {
             throw new UncheckedIOException(impossible);
         }
         return bytes.toByteArray();
-    }
-
-    static Message read(DataInput in) {
-        try {
-            return new Message(in.readUTF(), in.readUTF(), in.readUTF());
-        } catch (IOException | IllegalArgumentException malformed) {
-            return null;
-        }
     }
 
     private static long utfSize(String text) {

@@ -1,5 +1,6 @@
 package dev.craftbus;
 
+import java.nio.ByteBuffer;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
 import java.util.concurrent.ThreadLocalRandom;
@@ -31,6 +32,7 @@ final class Registration implements Redialler.Events, Tracker.Events {
     private final boolean tracked;
     private final Threads threads;
     private final Lane lane;
+    private final BatchReader reader = new BatchReader();
     private final CompletableFuture<Void> confirmed = new CompletableFuture<>();
     private final long startedNanos = System.nanoTime();
     private final AtomicReference<State> state = new AtomicReference<>(State.ACTIVE);
@@ -116,12 +118,17 @@ final class Registration implements Redialler.Events, Tracker.Events {
     }
 
     @Override
-    public void message(Message message, Trailer trailer) {
+    public void messages(ByteBuffer batch) {
+        long now = now();
+        lane.gathering(() -> reader.readAll(batch, member.channel, (message, trailer) -> hear(message, trailer, now)));
+    }
+
+    private void hear(Message message, Trailer trailer, long now) {
         if (message == null) {
             discard();
             return;
         }
-        if (tracked && trailer != null && !tracker.hear(message, trailer, now())) return;
+        if (tracked && trailer != null && !tracker.hear(message, trailer, now)) return;
         if (message.origin().equals(member.serverId)) return;
         switch (message.type()) {
             case Reserved.ROLL_CALL -> answerRollCall();

@@ -21,8 +21,8 @@ record Trailer(long run, long number) {
     }
 
     /** Null for any other trailing bytes, and for other versions. */
-    static Trailer read(ByteBuffer rest) {
-        if (rest.remaining() < BYTES || rest.getShort() != MAGIC_AND_VERSION) return null;
-        return new Trailer(rest.getLong(), (long) rest.getChar() << 32 | Integer.toUnsignedLong(rest.getInt()));
+    static Trailer read(ByteBuffer frame, int at, int end) {
+        if (end - at < BYTES || frame.getShort(at) != MAGIC_AND_VERSION) return null;
+        return new Trailer(frame.getLong(at + 2), frame.getLong(at + 8) & 0xffff_ffff_ffffL);
     }
 }
