@@ -15,7 +15,8 @@ public class Backend {
         events.addListener(AsyncPlayerConfigurationEvent.class, event -> event.setSpawningInstance(world));
         events.addListener(PlayerSpawnEvent.class, event -> System.out.println("spawned"));
         events.addListener(PlayerPluginMessageEvent.class, event -> {
-            if (event.getIdentifier().equals("minecraft:register")) System.out.println("registered " + event.getMessageString());
+            if (event.getIdentifier().equals("minecraft:register"))
+                System.out.println("registered " + event.getMessageString());
             if (event.getIdentifier().equals(CHANNEL)) print(event.getMessage());
         });
         server.start("127.0.0.1", Integer.parseInt(args[0]));
@@ -25,7 +26,11 @@ public class Backend {
         for (String payload; (payload = input.readLine()) != null; ) {
             var bytes = new ByteArrayOutputStream();
             for (String field : new String[] {"t", "minestom", payload}) new DataOutputStream(bytes).writeUTF(field);
-            MinecraftServer.getConnectionManager().getOnlinePlayers().iterator().next().sendPluginMessage(CHANNEL, bytes.toByteArray());
+            MinecraftServer.getConnectionManager()
+                    .getOnlinePlayers()
+                    .iterator()
+                    .next()
+                    .sendPluginMessage(CHANNEL, bytes.toByteArray());
         }
     }
 

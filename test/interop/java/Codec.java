@@ -13,11 +13,12 @@ public class Codec {
         var input = new BufferedReader(new InputStreamReader(System.in));
         for (String line; (line = input.readLine()) != null; ) {
             String[] words = line.split(" ", -1);
-            System.out.println(switch (words[0]) {
-                case "read" -> read(HEX.parseHex(words[1]));
-                case "invent" -> invent(new Random(Long.parseLong(words[1])));
-                default -> blanks();
-            });
+            System.out.println(
+                    switch (words[0]) {
+                        case "read" -> read(HEX.parseHex(words[1]));
+                        case "invent" -> invent(new Random(Long.parseLong(words[1])));
+                        default -> blanks();
+                    });
         }
     }
 
@@ -32,7 +33,8 @@ public class Codec {
     }
 
     static String invent(Random random) throws IOException {
-        String[] fields = {"t" + text(random, 12), text(random, 12), text(random, random.nextInt(20) == 0 ? 20_000 : 60)};
+        String[] fields = {"t" + text(random, 12), text(random, 12), text(random, random.nextInt(20) == 0 ? 20_000 : 60)
+        };
         var bytes = new ByteArrayOutputStream();
         for (String field : fields) new DataOutputStream(bytes).writeUTF(field);
         return spell(fields) + " " + HEX.formatHex(bytes.toByteArray());
@@ -41,7 +43,8 @@ public class Codec {
     static String text(Random random, int longest) {
         int[] ceilings = {2, 0x80, 0x800, 0x10000};
         var text = new StringBuilder();
-        for (int left = random.nextInt(longest); left > 0; left--) text.append((char) random.nextInt(ceilings[random.nextInt(4)]));
+        for (int left = random.nextInt(longest); left > 0; left--)
+            text.append((char) random.nextInt(ceilings[random.nextInt(4)]));
         return text.toString();
     }
 

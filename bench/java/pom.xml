@@ -1,0 +1,24 @@
+<!-- Only resolves the class path for Fanout.java. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>dev.craftbus</groupId>
+  <artifactId>bench</artifactId>
+  <version>0</version>
+  <dependencies>
+    <dependency>
+      <groupId>dev.craftbus</groupId>
+      <artifactId>craftbus</artifactId>
+      <version>0.2.0</version>
+    </dependency>
+    <dependency>
+      <groupId>redis.clients</groupId>
+      <artifactId>jedis</artifactId>
+      <version>8.0.2</version>
+    </dependency>
+    <dependency>
+      <groupId>io.nats</groupId>
+      <artifactId>jnats</artifactId>
+      <version>2.26.4</version>
+    </dependency>
+  </dependencies>
+</project>
