@@ -15,14 +15,15 @@ const MAY_IMPORT: Record<string, string[]> = {
   minecraft: ['protocol', 'cache'],
   link: ['bus', 'relay'],
   brokers: ['bus', 'relay'],
+  outbox: ['bus', 'relay'],
   observe: ['relay'],
   testing: ['bus', 'relay'],
-  daemon: ['proxy', 'link', 'brokers', 'observe'],
+  daemon: ['proxy', 'link', 'brokers', 'outbox', 'observe'],
   cli: ['daemon'],
   'index.ts': ['cache', 'link'],
 }
 const WITHOUT_SOCKETS = ['message', 'protocol', 'bus', 'cache', 'relay', 'testing']
-const SOCKETS = /^(node:)?(net|tls|https?|http2|dgram)$|^(ws|ioredis|hono|@nats-io|@hono)\b|base\/ports\.ts$/
+const SOCKETS = /^(node:)?(net|tls|https?|http2|dgram)$|^(ws|ioredis|mysql2|hono|@nats-io|@hono)\b|base\/ports\.ts$/
 
 const reach = (folder: string): string[] => [folder, ...(MAY_IMPORT[folder] ?? []).flatMap(reach)]
 const root = resolve(process.argv[2] ?? 'src')

@@ -61,7 +61,7 @@ export function tlsSettings(host: string, options: TlsOptions = {}, referrer = h
   }
 }
 
-function requireUsable({ ca, cert, key }: TlsOptions): void {
+export function requireUsable({ ca, cert, key }: TlsOptions): void {
   // Node passes over a ca that it cannot read, and the server's certificate would then take the blame.
   const checks = [
     [() => ca && new X509Certificate(String(ca)), "This client's TLS ca is not the contents of a PEM certificate"],

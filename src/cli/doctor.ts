@@ -39,10 +39,16 @@ async function run(options: RelayOptions & { velocity?: string }): Promise<void>
   facts.velocity = velocity ?? facts.velocity
   const findings = diagnose(facts)
   if (findings.length > 0) process.exitCode = EXIT.no
-  if (options.json) return printJson({ relayChecked: !unchecked, velocityChecked: Boolean(facts.velocity), findings })
+  const { outbox } = facts
+  if (options.json)
+    return printJson({ relayChecked: !unchecked, velocityChecked: Boolean(facts.velocity), outbox, findings })
 
   for (const { id, cause, fix } of findings)
     print(`${show(id, 'red')}\n  ${show(cause)}\n  ${show('Fix:', 'bold')} ${show(fix)}\n`)
+  if (outbox)
+    print(show(`Outbox: ${unchecked && outbox.role !== 'down' ? 'readable' : outbox.role}, backlog ${outbox.backlog}.`))
+  if (outbox?.lastError && outbox.role !== 'down')
+    print(show(`Its last error was at ${outbox.lastError.time}. ${outbox.lastError.cause}`, 'dim'))
   if (unchecked) print(show(`Live traffic was not checked. ${unchecked}`, 'yellow'))
   if (!facts.velocity && facts.backends.length > 0)
     print(show("Velocity's config was not checked: pass --velocity.", 'dim'))

@@ -1,5 +1,6 @@
 import { CraftbusError } from '../base/errors.ts'
-import { NAME, OUTBOX_ORIGIN } from '../link/names.ts'
+import { NAME } from '../link/names.ts'
+import { OUTBOX_ORIGIN } from '../message/reserved.ts'
 import { type Fleet, quote } from './init-template.ts'
 import { print, show } from './terminal.ts'
 

@@ -6,6 +6,7 @@ import { printable } from '../base/text.ts'
 import { addDecode } from './decode.ts'
 import { addDoctor } from './doctor.ts'
 import { addInit } from './init.ts'
+import { addOutbox } from './outbox.ts'
 import { addPublish } from './publish.ts'
 import { addRelay } from './relay.ts'
 import { addTap } from './tap.ts'
@@ -19,7 +20,7 @@ const program = new Command('craftbus')
   .showHelpAfterError('Run it with --help for examples. To reload or stop a relay, see craftbus relay --help.')
   .exitOverride()
 
-for (const add of [addInit, addRelay, addDoctor, addTap, addPublish, addDecode]) add(program)
+for (const add of [addInit, addRelay, addDoctor, addTap, addPublish, addOutbox, addDecode]) add(program)
 
 try {
   await program.parseAsync()

@@ -1,6 +1,6 @@
 // What the schema cannot see: how one part of a config bears on another.
 import { type Address, parseAddress, reaches } from '../base/address.ts'
-import { OUTBOX_ORIGIN } from '../link/names.ts'
+import { OUTBOX_ORIGIN } from '../message/reserved.ts'
 import type { Finding } from '../observe/report.ts'
 import type { Settings } from './config-schema.ts'
 import type { TomlFile } from './toml-file.ts'
@@ -60,5 +60,12 @@ export function* checkServices(file: TomlFile, { services, link, channels }: Set
         fix: 'Remove it from the list.',
       }
     }
+  }
+}
+
+export function checkOutbox(file: TomlFile, settings: Settings): void {
+  for (const section of ['servers', 'services'] as const) {
+    if (settings.outbox && Object.hasOwn(settings[section], OUTBOX_ORIGIN))
+      throw file.error([section, OUTBOX_ORIGIN], 'has the name that the outbox publishes under. Rename it')
   }
 }

@@ -71,6 +71,15 @@ export const PROTOCOL_KEYS = {
   'acknowledge-finish': id,
 }
 
+const CONNECTION_KEYS = {
+  url: text.optional(),
+  'url-file': text.optional(),
+  'url-env': text.optional(),
+  'ca-file': text.optional(),
+  'cert-file': text.optional(),
+  'key-file': text.optional(),
+}
+
 export const ConfigSchema = table({
   channels,
   servers: named(
@@ -107,15 +116,11 @@ export const ConfigSchema = table({
     }),
   ),
   broker: table({
-    url: text.optional(),
-    'url-file': text.optional(),
-    'url-env': text.optional(),
+    ...CONNECTION_KEYS,
     prefix: text.regex(/^[\w-]+$/, 'allows letters, digits, "_" and "-"').optional(),
-    'ca-file': text.optional(),
-    'cert-file': text.optional(),
-    'key-file': text.optional(),
     'credentials-file': text.optional(),
   }).optional(),
+  outbox: table(CONNECTION_KEYS).optional(),
   limits: table({
     'messages-per-second': whole(0, 1e6).default(DEFAULT_LIMITS.messagesPerSecond),
     'service-messages-per-second': whole(0, 1e7).default(20_000),

@@ -3,7 +3,7 @@ import type { Finding } from '../observe/report.ts'
 import { BUILT_IN_IDS, type PacketIds } from '../protocol/versions.ts'
 import { MIB } from '../proxy/limits.ts'
 import type { ProxyOptions } from '../proxy/proxy-edge.ts'
-import { checkServers, checkServices } from './config-checks.ts'
+import { checkOutbox, checkServers, checkServices } from './config-checks.ts'
 import { ConfigSchema, PROTOCOL_KEYS, type Settings } from './config-schema.ts'
 import { type KeyPath, readText, TomlFile, valueAt } from './toml-file.ts'
 
@@ -27,6 +27,7 @@ export class Config {
     }
     this.settings = parsed.data
     checkServers(this.file, this.settings)
+    checkOutbox(this.file, this.settings)
     this.warnings = [...checkServices(this.file, this.settings)]
     const { servers, limits, protocols } = this.settings
     this.proxy = {

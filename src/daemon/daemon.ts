@@ -6,6 +6,7 @@ import { Bridge } from '../brokers/bridge.ts'
 import { LinkEdge } from '../link/link-edge.ts'
 import { Monitor } from '../observe/monitor.ts'
 import { Tap } from '../observe/tap.ts'
+import { OutboxEdge } from '../outbox/outbox-edge.ts'
 import { ProxyEdge } from '../proxy/proxy-edge.ts'
 import { Router } from '../relay/router.ts'
 import type { Config } from './config.ts'
@@ -19,6 +20,7 @@ export class Daemon implements RelayParts {
   config: Config
   secrets: Secrets
   bridge: Bridge | undefined
+  outbox: OutboxEdge | undefined
   readonly logger: Logger
   readonly router: Router
   readonly proxy: ProxyEdge
@@ -61,6 +63,7 @@ export class Daemon implements RelayParts {
       await this.stop(0)
       throw error
     }
+    this.outbox = this.#newOutbox()
   }
 
   /** No player is dropped. If it throws, nothing has changed. */
@@ -75,12 +78,16 @@ export class Daemon implements RelayParts {
       this.bridge = this.#newBridge()
     }
     this.bridge?.syncChannels()
+    if (secrets.outbox?.identity !== before.outbox?.identity) {
+      await this.outbox?.close()
+      this.outbox = this.#newOutbox()
+    }
   }
 
-  /** Links and the broker stay up while players drain. */
+  /** Links and the broker stay up while players drain. The outbox is left to the next relay at once. */
   async stop(drainSeconds = this.config.settings.limits['drain-seconds']): Promise<void> {
     this.links.accepting = false
-    await this.proxy.close(drainSeconds * 1000)
+    await Promise.all([this.outbox?.close(), this.proxy.close(drainSeconds * 1000)])
     this.links.close()
     for (const tap of this.taps) tap.close()
     this.#linkPort.close()
@@ -102,6 +109,11 @@ export class Daemon implements RelayParts {
     const messagesPerSecond = limits['service-messages-per-second']
     this.links.configure({ services: secrets.services, servers: Object.keys(servers), messagesPerSecond })
     for (const { cause, fix } of config.warnings) log(this.logger, 'warn', `${cause} ${fix}`)
+  }
+
+  #newOutbox(): OutboxEdge | undefined {
+    const { outbox } = this.secrets
+    return outbox && new OutboxEdge(outbox.database, this.router, this.logger)
   }
 
   #newBridge(): Bridge | undefined {

@@ -1,6 +1,9 @@
 import { within } from '../base/timing.ts'
 import type { Transport } from '../bus/transport.ts'
 import type { Facts } from '../observe/facts.ts'
+import type { OutboxStatus } from '../observe/report.ts'
+import { describeFault } from '../outbox/outbox-edge.ts'
+import type { OutboxDatabase } from '../outbox/table.ts'
 import { probe } from '../proxy/probe.ts'
 import type { Config } from './config.ts'
 import { examineConfig } from './examine.ts'
@@ -9,14 +12,19 @@ import { readSecrets } from './secrets.ts'
 const BROKER_MS = 3000
 const SILENT = { debug() {}, info() {}, warn() {}, error() {} }
 
-/** What can be learnt with no relay to ask, by trying the backends and the broker from here. */
+/** What can be learnt with no relay to ask, by trying the backends, the broker and the outbox from here. */
 export async function examineOffline(config: Config): Promise<Facts> {
-  const { broker } = readSecrets(config)
-  const [facts, down] = await Promise.all([
+  const { broker, outbox } = readSecrets(config)
+  const [facts, down, outboxStatus] = await Promise.all([
     examineConfig(config, (_, backend) => probe(backend, true)),
     broker && isDown(broker.transport, config.settings.channels[0] as string),
+    outbox && tryOutbox(outbox.database),
   ])
-  return { ...facts, broker: down === undefined ? undefined : { down, malformed: false, conflicts: [] } }
+  return {
+    ...facts,
+    outbox: outboxStatus,
+    broker: down === undefined ? undefined : { down, malformed: false, conflicts: [] },
+  }
 }
 
 async function isDown(transport: Transport, channel: string): Promise<boolean> {
@@ -27,4 +35,13 @@ async function isDown(transport: Transport, channel: string): Promise<boolean> {
       () => true,
     )
     .finally(() => subscription.close())
+}
+
+async function tryOutbox(database: OutboxDatabase): Promise<OutboxStatus> {
+  try {
+    const table = await database.connect()
+    return { role: 'connecting', backlog: await table.count().finally(() => table.close()), rejected: 0 }
+  } catch (error) {
+    return { role: 'down', backlog: 0, rejected: 0, lastError: describeFault(database, error) }
+  }
 }

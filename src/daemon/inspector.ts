@@ -2,6 +2,7 @@ import { formatAddress } from '../base/address.ts'
 import { diagnose } from '../observe/doctor.ts'
 import type { Facts } from '../observe/facts.ts'
 import type { Gauges } from '../observe/metrics.ts'
+import { RECENT_MS } from '../observe/monitor.ts'
 import type { Status } from '../observe/report.ts'
 import type { Backend } from '../proxy/backend.ts'
 import { type Probe, probe } from '../proxy/probe.ts'
@@ -37,6 +38,7 @@ export class Inspector {
         links: [...members.values()].reduce((sum, member) => sum + member.links.length, 0),
       })),
       broker: bridge && { connected: bridge.connected },
+      outbox: this.#outbox(),
     }
   }
 
@@ -55,6 +57,7 @@ export class Inspector {
       })),
       services: [...members.values()].filter(({ name }) => !servers.has(name)),
       broker,
+      outbox: facts.outbox,
       rates: this.#relay.monitor.rates,
       findings: diagnose(facts),
     }
@@ -98,7 +101,14 @@ export class Inspector {
       malformed: monitor.of(bridge).recently('malformed'),
       conflicts: bridge.presence.conflicts(),
     }
+    facts.outbox = this.#outbox()
     return facts
+  }
+
+  #outbox(): Status['outbox'] {
+    if (!this.#relay.outbox) return undefined
+    const { role, backlog, rejections, lastError } = this.#relay.outbox
+    return { role, backlog, rejected: rejections.total, lastRejection: rejections.lastLineWithin(RECENT_MS), lastError }
   }
 
   #members(): Status['services'] {

@@ -3,6 +3,7 @@ import type { Bridge } from '../brokers/bridge.ts'
 import type { LinkEdge } from '../link/link-edge.ts'
 import type { Monitor } from '../observe/monitor.ts'
 import type { Tap } from '../observe/tap.ts'
+import type { OutboxEdge } from '../outbox/outbox-edge.ts'
 import type { ProxyEdge } from '../proxy/proxy-edge.ts'
 import type { Router } from '../relay/router.ts'
 import type { Config } from './config.ts'
@@ -17,6 +18,7 @@ export interface RelayParts {
   readonly proxy: ProxyEdge
   readonly links: LinkEdge
   readonly bridge: Bridge | undefined
+  readonly outbox: OutboxEdge | undefined
   readonly monitor: Monitor
   readonly taps: Tap[]
 }

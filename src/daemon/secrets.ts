@@ -1,8 +1,11 @@
 import { createSecureContext } from 'node:tls'
+import type { TlsOptions } from '../base/tls.ts'
 import { openBroker } from '../brokers/open.ts'
 import type { Transport } from '../bus/transport.ts'
 import type { ServiceConfig } from '../link/services.ts'
 import { requireToken } from '../link/token.ts'
+import { openDatabase } from '../outbox/open.ts'
+import type { OutboxDatabase } from '../outbox/table.ts'
 import type { Config } from './config.ts'
 
 /** What the config keeps in other files and the environment, read all at once so that a reload is all or nothing. */
@@ -12,6 +15,7 @@ export interface Secrets {
   tls: { cert: string; key: string } | undefined
   /** `identity` changes when anything about the connection does. */
   broker: { identity: string; transport: Transport } | undefined
+  outbox: { identity: string; database: OutboxDatabase } | undefined
 }
 
 const token = (value: string): string => requireToken(value, 'INVALID_CONFIG')
@@ -37,7 +41,7 @@ export function readSecrets(config: Config): Secrets {
     const { names, channels = config.settings.channels, types, 'publish-only': publishOnly } = service
     return { name, tokens, names, channels, types, publishOnly }
   })
-  return { adminToken, services, tls: readLinkTls(config), broker: readBroker(config) }
+  return { adminToken, services, tls: readLinkTls(config), broker: readBroker(config), outbox: readOutbox(config) }
 }
 
 function readLinkTls(config: Config): Secrets['tls'] {
@@ -52,14 +56,30 @@ function readLinkTls(config: Config): Secrets['tls'] {
 function readBroker(config: Config): Secrets['broker'] {
   const { broker } = config.settings
   if (!broker) return undefined
-  const [ca, cert, key, credentials] = ['ca', 'cert', 'key', 'credentials'].map((name) =>
-    config.fileAt(['broker', `${name}-file`]),
-  )
-  const options = { prefix: broker.prefix, credentials, tls: ca || cert || key ? { ca, cert, key } : undefined }
-  const result = config.secret(['broker'], 'url', (url) => ({
+  const credentials = config.fileAt(['broker', 'credentials-file'])
+  const options = { prefix: broker.prefix, credentials, tls: readClientTls(config, 'broker') }
+  return readUrl(config, 'broker', (url) => ({
     identity: JSON.stringify([url, options]),
     transport: openBroker(url, options),
   }))
-  if (!result) throw config.file.error(['broker'], 'needs a url, url-file or url-env')
-  return result
+}
+
+export function readOutbox(config: Config): Secrets['outbox'] {
+  if (!config.settings.outbox) return undefined
+  const tls = readClientTls(config, 'outbox')
+  return readUrl(config, 'outbox', (url) => ({
+    identity: JSON.stringify([url, tls]),
+    database: openDatabase(url, { tls, resolve: (path) => config.resolve(path) }),
+  }))
+}
+
+function readUrl<Opened>(config: Config, section: string, open: (url: string) => Opened): Opened {
+  const opened = config.secret([section], 'url', open)
+  if (!opened) throw config.file.error([section], 'needs a url, url-file or url-env')
+  return opened
+}
+
+function readClientTls(config: Config, section: string): TlsOptions | undefined {
+  const [ca, cert, key] = ['ca', 'cert', 'key'].map((name) => config.fileAt([section, `${name}-file`]))
+  return ca || cert || key ? { ca, cert, key } : undefined
 }

@@ -1,5 +1,5 @@
 import { encodedSize, Message } from '../message/message.ts'
-import { EVERYONE, REPLY, REQUEST, SKIPPED } from '../message/reserved.ts'
+import { EVERYONE, OUTBOX_ORIGIN, REPLY, REQUEST, SKIPPED } from '../message/reserved.ts'
 import { withTrailer } from '../message/trailer.ts'
 import { Budget } from '../relay/budget.ts'
 import type { Envelope, Label, Outcome, Receiver } from '../relay/envelope.ts'
@@ -19,6 +19,8 @@ export interface Interest {
 export interface Link {
   readonly interests: ReadonlyMap<string, Interest>
   write(channel: string, data: Uint8Array): Outcome
+  /** Like `write`, but a link that is far behind gets a gap instead. */
+  writeRow(channel: string, data: Uint8Array): Outcome
 }
 
 const BURST_SECONDS = 5
@@ -48,7 +50,7 @@ export class LinkedMember implements Receiver, Publisher {
   }
 
   /** `except` is the link that it came from, if that is one of these. */
-  deliver({ channel, data, label }: Envelope, except?: Link): Outcome | undefined {
+  deliver({ channel, data, label, sender }: Envelope, except?: Link): Outcome | undefined {
     if (label?.message.type === REPLY) {
       if (label.addressed?.to !== this.name) return undefined
     } else if (this.grant.publishOnly) return 'publish-only'
@@ -59,7 +61,7 @@ export class LinkedMember implements Receiver, Publisher {
       const interest = link.interests.get(channel)
       if (!interest || link === except || (rostered && interest.heartbeats !== 'all')) continue
       if (!worker || link === worker) {
-        const written = link.write(channel, data)
+        const written = sender === OUTBOX_ORIGIN ? link.writeRow(channel, data) : link.write(channel, data)
         if (outcome !== 'sent') outcome = written
       } else if (label?.trailer) {
         // The request's number, so that the other workers see no hole.

@@ -3,7 +3,8 @@ import type { WebSocket } from 'ws'
 import { z } from 'zod'
 import { clip } from '../base/text.ts'
 import { Decoder } from '../message/decoder.ts'
-import { HEARTBEAT } from '../message/reserved.ts'
+import { Message } from '../message/message.ts'
+import { GAP, HEARTBEAT, OUTBOX_ORIGIN } from '../message/reserved.ts'
 import type { Outcome } from '../relay/envelope.ts'
 import type { Router } from '../relay/router.ts'
 import { admit, FLOODING } from './admission.ts'
@@ -28,6 +29,8 @@ export interface LinkContext {
   closed(connection: MemberConnection, fault: string | undefined): void
 }
 
+const OUTBOX_GAP = new Message(GAP, OUTBOX_ORIGIN).encode()
+
 /** Lenient where a later client may say more. */
 const Control = z.object({
   op: z.unknown().optional(),
@@ -45,6 +48,8 @@ export class MemberConnection implements Link {
   /** By channel, the tracked run that it carries. */
   readonly #runs = new Map<string, string>()
   readonly #decoder = new Decoder()
+  /** While it is behind, the channels on which it has missed rows. */
+  #owedGaps: Set<string> | undefined
   #onPong: (() => void) | undefined
   /** As it was last told. */
   #publishOnly = false
@@ -74,6 +79,20 @@ export class MemberConnection implements Link {
 
   write(channel: string, data: Uint8Array): Outcome {
     return this.socket.send(channel, data) ? 'sent' : 'too-slow'
+  }
+
+  /** The outbox cannot wait for the slowest member, and a bulk edit must not get that member cut off. */
+  writeRow(channel: string, data: Uint8Array): Outcome {
+    if (!this.#owedGaps) {
+      if (!this.socket.isBehind) return this.write(channel, data)
+      this.#owedGaps = new Set()
+      this.socket.onceCaughtUp(() => {
+        for (const owed of this.#owedGaps ?? []) this.write(owed, OUTBOX_GAP)
+        this.#owedGaps = undefined
+      })
+    }
+    this.#owedGaps.add(channel)
+    return 'behind'
   }
 
   tell(control: ToMember): void {

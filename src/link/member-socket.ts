@@ -6,6 +6,8 @@ import type { FrameCache } from './frame-cache.ts'
 
 /** Held for a member that is not reading, before it is cut off. */
 const MAX_BACKLOG_BYTES = 32 * 1024 * 1024
+/** A second or more of the outbox at full pace, on top of what the system's buffers hold. */
+const BEHIND_BYTES = 4 * 1024 * 1024
 /** Time that one link may take before the others, and players, get a turn. */
 const SLICE_MS = 2
 /** Spread, so that links that came together are not all pinged in one burst for ever after. */
@@ -28,6 +30,7 @@ export interface SocketEvents {
 /** The relay's end of one WebSocket: it reads frames in order and in fair slices, batches writes, and sees a stall. */
 export class MemberSocket {
   readonly #socket: WebSocket
+  readonly #tcp: Socket
   readonly #events: SocketEvents
   readonly #batcher: Batcher
   /** Frames read and not yet acted on, in order. The socket is paused while any wait. */
@@ -37,6 +40,7 @@ export class MemberSocket {
 
   constructor(socket: WebSocket, tcp: Socket, frames: FrameCache, events: SocketEvents) {
     this.#socket = socket
+    this.#tcp = tcp
     this.#events = events
     this.#batcher = new Batcher((channel, messages) => {
       // Without compression ws queues nothing of its own, so this stays in order with what it writes.
@@ -62,6 +66,14 @@ export class MemberSocket {
     socket.on('error', (error) => this.#end(error.message))
     // In turn too: a member may close straight behind its last messages.
     socket.on('close', () => this.#enqueue(() => this.#end(undefined)))
+  }
+
+  get isBehind(): boolean {
+    return this.#tcp.writableLength > BEHIND_BYTES
+  }
+
+  onceCaughtUp(then: () => void): void {
+    this.#tcp.once('drain', then)
   }
 
   /** False if the link has ended. */

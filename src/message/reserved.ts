@@ -12,6 +12,8 @@ export const SKIPPED = 'craftbus:skipped'
 /** Asks tracked members for a heartbeat now. */
 export const ROLL_CALL = 'craftbus:roll-call'
 
+/** The origin of the outbox's messages. No fleet's pattern grants it. */
+export const OUTBOX_ORIGIN = 'database'
 /** The `to` of a request for all members. No server id is blank. */
 export const EVERYONE = ''
 /** A reply's `error`. */

@@ -1,6 +1,7 @@
 import { type Address, formatAddress, isLoopback, reachable, reaches } from '../base/address.ts'
 import { clip, count } from '../base/text.ts'
 import type { BackendFacts, Facts } from './facts.ts'
+import { checkOutbox } from './outbox-checks.ts'
 import type { Finding } from './report.ts'
 
 /** A server lists every plugin's channels. These namespaces belong to the game, proxies and well-known plugins. */
@@ -19,6 +20,7 @@ export function diagnose(facts: Facts): Finding[] {
     ...checkServerIds(facts),
     ...checkVelocity(facts),
     ...checkOthers(facts),
+    ...checkOutbox(facts),
   ]
   const ignored = ({ id }: Finding): boolean =>
     facts.ignore.some((entry) => (entry.endsWith('*') ? id.startsWith(entry.slice(0, -1)) : id === entry))

@@ -1,5 +1,5 @@
 import type { Address } from '../base/address.ts'
-import type { Finding } from './report.ts'
+import type { Finding, OutboxStatus } from './report.ts'
 
 /** All that the doctor goes by. */
 export interface Facts {
@@ -14,6 +14,7 @@ export interface Facts {
   /** What the config says that is probably not meant. */
   configWarnings?: Finding[]
   broker?: { down: boolean; malformed: boolean; conflicts: string[] } | undefined
+  outbox?: OutboxStatus | undefined
   /** What is wrong with the relay itself. */
   relay?: 'down' | 'config-changed' | undefined
   ignore: string[]

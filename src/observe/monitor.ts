@@ -6,7 +6,7 @@ import type { Status } from './report.ts'
 
 const SAMPLES = 120
 /** How long the doctor remembers a fault that has stopped. */
-const RECENT_MS = 10 * 60_000
+export const RECENT_MS = 10 * 60_000
 
 /** The counts for one backend, service or broker. Names come from the config alone, so there are few. */
 export class Tally {

@@ -21,12 +21,25 @@ export interface BackendStatus {
   links: number
 }
 
+export interface OutboxStatus {
+  role: 'connecting' | 'reader' | 'standby' | 'down'
+  /** Rows that wait, as last counted. */
+  backlog: number
+  /** Rows that could not be published, since the relay started. */
+  rejected: number
+  /** What was last logged of those, within ten minutes. */
+  lastRejection?: string | undefined
+  /** It stays after the outbox has recovered. */
+  lastError?: { cause: string; fix: string; time: string } | undefined
+}
+
 export interface Status {
   channels: string[]
   backends: BackendStatus[]
   /** Each section that is no fleet or has no link, and each linked name of a fleet. Not those among `backends`. */
   services: { name: string; links: number; fleet?: string | undefined }[]
   broker?: { connected: boolean } | undefined
+  outbox?: OutboxStatus | undefined
   /** One sample a second, oldest first. */
   rates: { messages: number; drops: number }[]
   findings: Finding[]

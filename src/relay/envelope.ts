@@ -15,6 +15,7 @@ export const DROPS = [
   'not-allowed',
   'malformed',
   'too-slow',
+  'behind',
   'broker-down',
   'failed',
 ] as const
@@ -27,7 +28,7 @@ export const isDrop = (outcome: Outcome): boolean => (DROPS as readonly Outcome[
 /** Whoever put a message on the bus. */
 export interface Source {
   readonly name: string
-  readonly kind: 'backend' | 'service' | 'broker' | 'relay'
+  readonly kind: 'backend' | 'service' | 'broker' | 'outbox' | 'relay'
   /** The name from the config that it is counted under, where its own may not be from there. */
   readonly group?: string
 }

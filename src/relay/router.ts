@@ -18,6 +18,7 @@ const DROP_LINES: Partial<Record<Outcome, (at: string) => string>> = {
   expired: (at) => `no player on ${at} could carry it in time`,
   'player-left': (at) => `the last player on ${at} left before it could be carried`,
   'old-client': (at) => `the players on ${at} are older than 1.13, and cannot carry a channel over 20 characters`,
+  behind: (at) => `${at} is behind on the outbox's rows, so it gets a gap in their place`,
   'not-allowed': (at) => `the service ${at} may not use that channel, type or origin`,
   malformed: (at) => `${at} sent bytes that are not a message`,
 }

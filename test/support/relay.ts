@@ -93,6 +93,13 @@ export async function spawnRelay(path, options) {
   return relay
 }
 
+/** What `craftbus outbox sql` prints. */
+export async function outboxSql(path, ...args) {
+  const { code, stdout, stderr } = await craftbus(['outbox', 'sql', '--config', path, ...args])
+  if (code !== 0) throw new Error(stderr)
+  return stdout
+}
+
 export function craftbus(args, options = {}) {
   return new Promise((resolve) => {
     const child = execFile(process.execPath, [CLI, ...args], options, (_, stdout, stderr) =>

@@ -1,10 +1,12 @@
 // Real brokers and databases on free loopback ports. The benchmarks use these too, so nothing here needs a test runner.
-import { execFileSync, spawn } from 'node:child_process'
+import { execFile, execFileSync, spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { mkdtempSync, rmSync } from 'node:fs'
 import { createServer } from 'node:net'
 import { tmpdir, userInfo } from 'node:os'
 import { join } from 'node:path'
+import { fileURLToPath } from 'node:url'
+import { promisify } from 'node:util'
 
 /** Debian puts servers in sbin, which only root has on its path. */
 const env = { ...process.env, PATH: `${process.env.PATH}:/usr/sbin` }
@@ -80,16 +82,40 @@ export async function startNats(args = [], host = '127.0.0.1') {
   return Object.assign(program, { port, url: `nats://${inUrl(host)}:${port}` })
 }
 
-export async function startMariaDb() {
+/** `kill` also removes its files. `crash` and `start` keep them. `client` pipes text into the server's own shell. */
+async function startSqlServer({ install, server, client }, args) {
   const port = await freePort()
-  const dir = mkdtempSync(join(tmpdir(), 'craftbus-mariadb-'))
-  const common = ['--no-defaults', `--datadir=${dir}`, `--user=${userInfo().username}`]
-  execFileSync('mariadb-install-db', [...common, '--auth-root-authentication-method=normal'], { env, stdio: 'pipe' })
+  const dir = mkdtempSync(join(tmpdir(), 'craftbus-sql-'))
+  const common = ['--no-defaults', `--datadir=${join(dir, 'data')}`, `--user=${userInfo().username}`]
+  await promisify(execFile)(install[0], [...common, install[1]], { env })
   const listen = ['--bind-address=127.0.0.1', `--port=${port}`, `--socket=${join(dir, 'socket')}`]
-  const program = await startProgram('mariadbd', [...common, ...listen], 'ready for connections')
-  const kill = async () => {
-    await program.kill()
-    rmSync(dir, { recursive: true, force: true })
+  const program = await startProgram(server, [...common, ...listen, ...args], `socket: '${join(dir, 'socket')}`)
+  const shell = (input, ...rest) =>
+    execFileSync(client, ['--no-defaults', '-uroot', `--socket=${join(dir, 'socket')}`, ...rest], { input }).toString()
+  // MariaDB's anonymous accounts would shadow those that tests make, and it lets anyone use `test`.
+  shell(`CREATE DATABASE IF NOT EXISTS test; DELETE FROM mysql.user WHERE user = ''; FLUSH PRIVILEGES`)
+  return {
+    port,
+    url: `mysql://root@127.0.0.1:${port}/test`,
+    client: (input, database = 'test') => shell(input, database),
+    crash: () => program.kill(),
+    start: () => program.start(),
+    async kill() {
+      await program.kill()
+      rmSync(dir, { recursive: true, force: true })
+    },
   }
-  return { url: `mysql://root@127.0.0.1:${port}/test`, kill }
+}
+
+export function startMariaDb(args = []) {
+  const install = ['mariadb-install-db', '--auth-root-authentication-method=normal']
+  return startSqlServer({ install, server: 'mariadbd', client: 'mariadb' }, args)
+}
+
+/** By its path, since MariaDB installs programs under MySQL's names. */
+export function startMySql(args = []) {
+  const bin = process.env.MYSQL_BIN ?? fileURLToPath(new URL('../../.cache/mysql/bin', import.meta.url))
+  const [server, client] = ['mysqld', 'mysql'].map((name) => join(bin, name))
+  const install = [server, '--initialize-insecure']
+  return startSqlServer({ install, server, client }, ['--mysqlx=OFF', ...args])
 }

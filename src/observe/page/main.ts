@@ -15,6 +15,8 @@ function show(status: Status): void {
   byId('channels').textContent = status.channels.join(', ')
   drawNetwork(status)
   drawRates(status)
+  const fault = status.outbox?.lastError
+  byId('outbox-error').textContent = fault ? printable(`The outbox's last error, at ${fault.time}: ${fault.cause}`) : ''
   // Left alone while unchanged, so that its text can be selected and copied.
   if (JSON.stringify(status.findings) === shownFindings) return
   shownFindings = JSON.stringify(status.findings)

@@ -12,6 +12,8 @@ const WIDTH = 640
 const BOX = { width: 200, height: 48, step: 58 }
 const RELAY_WIDTH = 104
 
+const OUTBOX_HEALTH = { reader: 'good', standby: 'idle', connecting: 'warn', down: 'bad' } as const
+
 function backendBox({ name, up, players, carriers, queued, links }: BackendStatus, { findings }: Status): Box {
   if (!up) return { name, detail: 'down', health: 'bad' }
   const troubled = findings.some(({ id }) => !id.startsWith('no-carrier/') && id.split('/').includes(name))
@@ -59,6 +61,10 @@ export function drawNetwork(status: Status): void {
   if (status.broker) {
     const { connected } = status.broker
     others.push({ name: 'broker', detail: connected ? 'connected' : 'down', health: connected ? 'good' : 'bad' })
+  }
+  if (status.outbox) {
+    const { role, backlog } = status.outbox
+    others.push({ name: 'outbox', detail: `${role} · backlog ${backlog}`, health: OUTBOX_HEALTH[role] })
   }
   const height = Math.max(3, backends.length, others.length) * BOX.step
   byId('network').replaceChildren(

@@ -1,0 +1,41 @@
+import { OUTBOX_ORIGIN } from '../message/reserved.ts'
+import type { Facts } from './facts.ts'
+import type { Finding } from './report.ts'
+
+/** Four seconds' work for a healthy reader. */
+const LARGE_BACKLOG = 100_000
+
+export function* checkOutbox({ outbox, broker, backends }: Facts): Generator<Finding> {
+  if (!outbox) return
+  const { role, backlog, lastError, lastRejection } = outbox
+  if (role === 'down' && lastError) yield { id: 'outbox-down', cause: lastError.cause, fix: lastError.fix }
+  if (role === 'standby' && !broker) {
+    yield {
+      id: 'outbox-unshared',
+      cause: "Another relay reads the outbox, and with no broker between the two, this relay's members hear no row.",
+      fix: 'Give both relays the same [broker], or stop the other one.',
+    }
+  }
+  if (backlog >= LARGE_BACKLOG) {
+    yield {
+      id: 'outbox-backlog',
+      cause: `${backlog} rows wait in the outbox, and a new row waits behind them.`,
+      fix: 'This passes by itself after a bulk edit. If it lasts, rows are written faster than a relay publishes them.',
+    }
+  }
+  if (lastRejection) {
+    yield {
+      id: 'outbox-rejected',
+      cause: `In the last ten minutes: ${lastRejection}.`,
+      fix: "Correct what writes such rows. The relay's log has their ids.",
+    }
+  }
+  for (const { name, live } of backends) {
+    if (!live?.origins.some(([, id]) => id === OUTBOX_ORIGIN)) continue
+    yield {
+      id: `outbox-id/${name}`,
+      cause: `${name} sends under the server id "${OUTBOX_ORIGIN}", so it ignores the outbox's messages as its own.`,
+      fix: "Give it another server id in its plugin's config.",
+    }
+  }
+}
