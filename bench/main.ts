@@ -5,12 +5,26 @@ import { fanout } from './fanout.ts'
 import { fleet } from './fleet.ts'
 import { gaps } from './gaps.ts'
 import { java } from './java.ts'
+import { outbox } from './outbox.ts'
 import { latency, throughput } from './passthrough.ts'
 import { reload } from './reload.ts'
 import { reread } from './reread.ts'
 import { scale } from './scale.ts'
 
-const BENCHMARKS = { throughput, latency, scale, reload, fanout, java, fleet, reread, gaps, freshness, simulation }
+const BENCHMARKS = {
+  throughput,
+  latency,
+  scale,
+  reload,
+  fanout,
+  java,
+  fleet,
+  outbox,
+  reread,
+  gaps,
+  freshness,
+  simulation,
+}
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS)
 const unknown = chosen.find((name) => !(name in BENCHMARKS))
 if (unknown) throw new Error(`No benchmark is called ${unknown}. There are: ${Object.keys(BENCHMARKS).join(', ')}`)

@@ -1,15 +1,15 @@
 // `npm start` runs this. `npm start -- --stay` keeps it running, with traffic for the status page.
 import { randomInt } from 'node:crypto'
 import { once } from 'node:events'
-import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { Message } from 'craftbus'
 import { addCosmetics } from './backend.ts'
-import { openDatabase } from './database.ts'
+import { openDatabase, TABLE } from './database.ts'
 import { joinByLink } from './linked.ts'
 import {
-  folder,
   joinServer,
+  location,
+  outboxSql,
   ports,
   relayCounted,
   startRelay,
@@ -19,7 +19,8 @@ import {
   aliceUuid as uuid,
 } from './stage.ts'
 
-const db = await openDatabase(process.env.DATABASE_URL || join(folder, 'cosmetics.sqlite'))
+const db = await openDatabase(location)
+await db.shell(outboxSql())
 const hub = await addCosmetics(startServer('hub'), 'hub', db)
 const survival = await addCosmetics(startServer('survival'), 'survival', db)
 const creative = await addCosmetics(startServer('creative'), 'creative', db)
@@ -78,12 +79,20 @@ console.log("Bob's client forges a bus message. The relay drops it.")
 
 await grant(uuid, 'wings')
 const held = (): unknown[] => [hub, survival, creative, game.selections].map((cache) => cache.peek(uuid)?.value)
-await until('every cache matches the database', async () => {
+const allMatch = async (): Promise<boolean> => {
   const saved = (await db.readAll([uuid])).get(uuid)
   return held().every((value) => value === saved)
-})
+}
+await until('every cache matches the database', allMatch)
 console.log(
   `The store grants Alice wings from outside the game. Hub, survival, creative and ${gameId} hold: ${held().join(', ')}.`,
+)
+
+await db.shell(outboxSql('--table', TABLE, '--key', 'uuid', '--type', 'selection-changed'))
+await db.shell(`UPDATE ${TABLE} SET cosmetic = 'cape' WHERE uuid = '${uuid}'`)
+await until('the outbox reaches every cache', allMatch)
+console.log(
+  `An admin adds the outbox's triggers and runs a plain SQL UPDATE, with no publish. They hold: ${held().join(', ')}.`,
 )
 console.log(`Every cache matches the database (${process.env.DATABASE_URL ? 'MySQL or MariaDB' : 'SQLite'}).`)
 

@@ -1,5 +1,5 @@
 // Stands in for what a real network already has: game servers, players and a running relay.
-import { spawn } from 'node:child_process'
+import { execFileSync, spawn } from 'node:child_process'
 import { randomUUID } from 'node:crypto'
 import { once } from 'node:events'
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs'
@@ -21,6 +21,10 @@ export const folder = mkdtempSync(join(tmpdir(), 'craftbus-example-'))
 export const tokens = { admin: randomUUID(), store: randomUUID(), fleet: randomUUID() }
 process.on('exit', () => rmSync(folder, { recursive: true, force: true }))
 
+export const location = process.env.DATABASE_URL || join(folder, 'cosmetics.sqlite')
+const CONFIG = `channels = ["myplugin:sync"]
+outbox.${process.env.DATABASE_URL ? 'url-env = "DATABASE_URL"' : 'url = "sqlite:cosmetics.sqlite"'}`
+
 const servers = new Map<string, Server>()
 /** The relay's port for each server, and for `link`. */
 export const ports = new Map<string, number>()
@@ -35,9 +39,15 @@ export function startServer(name: string): Server {
   return server
 }
 
+/** What `craftbus outbox sql` prints. */
+export function outboxSql(...options: string[]): string {
+  writeFileSync(join(folder, 'craftbus.toml'), CONFIG)
+  return execFileSync(process.execPath, [CLI, 'outbox', 'sql', ...options], { cwd: folder, encoding: 'utf8' })
+}
+
 /** Returns the function that kills it. Started again, it has the same link port. */
 export async function startRelay(): Promise<() => Promise<unknown>> {
-  let config = `channels = ["myplugin:sync"]
+  let config = `${CONFIG}
 link = { listen = ${ports.get('link') ?? 0}, admin-token = "${tokens.admin}" }
 services.store.token = "${tokens.store}"
 services.minigames = { token = "${tokens.fleet}", names = ["game-*"] }\n`

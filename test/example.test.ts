@@ -8,7 +8,7 @@ test('the example runs on SQLite', async () => {
   expect([await example.exited, example.output]).toEqual([
     0,
     expect.stringMatching(
-      /game-\d+ gets a gap \(reconnected\), and re-reads: crown[\s\S]*wings, wings, wings, wings[\s\S]*database \(SQLite\)/,
+      /game-\d+ gets a gap \(reconnected\), and re-reads: crown[\s\S]*wings, wings, wings, wings[\s\S]*cape, cape, cape, cape[\s\S]*database \(SQLite\)/,
     ),
   ])
 })

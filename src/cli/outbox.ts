@@ -7,9 +7,9 @@ import { readOutbox } from '../daemon/secrets.ts'
 import { requireChannel } from '../message/channel.ts'
 import { mysqlSql } from '../outbox/mysql-sql.ts'
 import { MAX_TYPE_LENGTH, TABLE, type Trigger } from '../outbox/table.ts'
-import { configOption, examples, print } from './terminal.ts'
+import { configOption, examples, print, printJson } from './terminal.ts'
 
-type Options = Partial<Trigger> & { config: string }
+type Options = Partial<Trigger> & { config: string; json?: boolean }
 
 export function addOutbox(program: Command): void {
   program
@@ -22,6 +22,7 @@ export function addOutbox(program: Command): void {
     .option('--key <column>', 'its column whose value is the payload')
     .option('--type <type>', 'the message type')
     .option('--channel <channel>', 'needed unless the config has exactly one')
+    .option('--json', 'print JSON')
     .addHelpText(
       'after',
       examples('outbox sql | mysql network', 'outbox sql --table selections --key uuid --type selection-changed'),
@@ -34,7 +35,9 @@ function run(options: Options, command: Command): void {
   const config = named || existsSync(options.config) ? new Config(options.config) : undefined
   const trigger = triggerOf(options, config?.settings.channels)
   const database = config && readOutbox(config)?.database
-  print(database ? database.sql(trigger) : mysqlSql(undefined, trigger))
+  const sql = database ? database.sql(trigger) : mysqlSql(undefined, trigger)
+  if (options.json) printJson({ sql })
+  else print(sql)
 }
 
 function triggerOf({ table, key, type, channel }: Options, channels: string[] | undefined): Trigger | undefined {

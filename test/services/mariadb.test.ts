@@ -15,5 +15,5 @@ test('the example runs on MariaDB, and again on what it left there', async () =>
   const connection = await createConnection(url)
   const [rows] = await connection.query('SELECT cosmetic FROM craftbus_example_selections')
   await connection.end()
-  expect(rows).toEqual([{ cosmetic: 'wings' }])
+  expect(rows).toEqual([{ cosmetic: 'cape' }])
 }, 180_000)
