@@ -1,0 +1,118 @@
+// The part to copy for a store: the row is the purchase, and a message only says "look now". See docs/purchases.md.
+import type { MessageBus } from 'craftbus'
+import type { Client, Server } from 'minecraft-protocol'
+import type { Connection, Pool, ResultSetHeader, RowDataPacket } from 'mysql2/promise'
+
+export interface Purchase {
+  id: string
+  player: string
+  item: string
+}
+
+/** Exactly once, as long as it writes only through `transaction`. It runs again after a failure. */
+type Save = (transaction: Connection, purchase: Purchase) => Promise<unknown>
+/** At most once, for what a database cannot roll back. A failure leaves the row `claimed`. */
+type Give = (player: Client, purchase: Purchase) => unknown
+export type Reward = { save: Save } | { give: Give }
+
+const RETRY_MS = 2000
+
+/** The store's side. The table's trigger adds the outbox row, in the same transaction. */
+export async function recordPurchase(db: Connection, { id, player, item }: Purchase): Promise<void> {
+  const insert = 'INSERT INTO purchases (id, player, item) VALUES (?, ?, ?) ON DUPLICATE KEY UPDATE id = id'
+  await db.execute(insert, [id, player, item])
+}
+
+/** The game server's side. `bus` must be tracked, and registered after this call. Returns the function that stops it. */
+export function deliverPurchases(
+  server: Server,
+  bus: MessageBus,
+  db: Pool,
+  rewards: Map<string, Reward>,
+  report: (problem: string, error: unknown) => void = console.error,
+): () => void {
+  let retry: NodeJS.Timeout | undefined
+  let stopped = false
+  const online = (): Client[] => Object.values(server.clients).filter(({ state }) => state === 'play')
+  const find = (uuid: string): Client | undefined => online().find((player) => player.uuid === uuid)
+
+  /** However many sweeps and servers try, only one finds the row still pending. */
+  async function claim(on: Connection, id: string, state: 'claimed' | 'done'): Promise<boolean> {
+    const [{ affectedRows }] = await on.execute<ResultSetHeader>(
+      "UPDATE purchases SET state = ?, claimed_by = ?, claimed_at = UTC_TIMESTAMP() WHERE id = ? AND state = 'pending'",
+      [state, bus.serverId, id],
+    )
+    return affectedRows === 1
+  }
+
+  async function saveOnce(purchase: Purchase, save: Save): Promise<void> {
+    const transaction = await db.getConnection()
+    try {
+      await transaction.beginTransaction()
+      if (await claim(transaction, purchase.id, 'done')) await save(transaction, purchase)
+      await transaction.commit()
+      transaction.release()
+    } catch (error) {
+      // This rolls back, and unlike ROLLBACK it cannot fail and leave the pool an open transaction.
+      transaction.destroy()
+      throw error
+    }
+  }
+
+  async function giveOnce(purchase: Purchase, give: Give): Promise<void> {
+    if (!(await claim(db, purchase.id, 'claimed'))) return
+    // If the player left meanwhile, the row goes back, and the trigger tells their next server.
+    const player = find(purchase.player)
+    if (player) await give(player, purchase)
+    await db.execute("UPDATE purchases SET state = ? WHERE id = ? AND state = 'claimed' AND claimed_by = ?", [
+      player ? 'done' : 'pending',
+      purchase.id,
+      bus.serverId,
+    ])
+  }
+
+  async function deliver(purchase: Purchase): Promise<void> {
+    const reward = rewards.get(purchase.item)
+    if (stopped || !reward || !find(purchase.player)) return
+    await ('save' in reward ? saveOnce(purchase, reward.save) : giveOnce(purchase, reward.give))
+  }
+
+  async function sweep(uuids: string[]): Promise<void> {
+    if (uuids.length === 0) return
+    try {
+      const [purchases] = await db.query<(Purchase & RowDataPacket)[]>(
+        "SELECT id, player, item FROM purchases WHERE state = 'pending' AND player IN (?)",
+        [uuids],
+      )
+      for (const purchase of purchases)
+        await deliver(purchase).catch((error) => failed(`Purchase ${purchase.id} failed`, error))
+    } catch (error) {
+      failed('Reading purchases failed', error)
+    }
+  }
+
+  /** The message that started this sweep will not come again. */
+  function failed(problem: string, error: unknown): void {
+    report(problem, error)
+    if (stopped || retry) return
+    retry = setTimeout(() => {
+      retry = undefined
+      sweepAll()
+    }, RETRY_MS)
+  }
+
+  const sweepAll = (): void => void sweep(online().map(({ uuid }) => uuid))
+  const sweepOne = ({ uuid }: Client): void => void sweep([uuid])
+  const unsubscribe = bus.subscribe('purchase', ({ payload }) => {
+    if (find(payload)) void sweep([payload])
+  })
+  bus.on('ready', sweepAll).on('gap', sweepAll)
+  server.on('playerJoin', sweepOne)
+  return () => {
+    stopped = true
+    clearTimeout(retry)
+    unsubscribe()
+    bus.off('ready', sweepAll).off('gap', sweepAll)
+    server.off('playerJoin', sweepOne)
+  }
+}
