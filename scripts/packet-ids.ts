@@ -5,8 +5,8 @@ import minecraftData from 'minecraft-data'
 type Packets = Record<string, Record<string, { types: { packet: [string, { type: [string, Mapper] }[]] } }>>
 type Mapper = { mappings: Record<string, string> }
 
-/** Releases that minecraft-data has no packets for, each with one whose ids are the same in Velocity or Minestom. */
-const SAME_AS: Record<number, number> = { 108: 107, 485: 480, 776: 775 }
+/** Releases that minecraft-data has no packets for, each with a model: one with the same ids, but for `MOVED`. */
+const LIKE: Record<number, number> = { 108: 107, 485: 480, 776: 775, 777: 775 }
 
 const COLUMNS = {
   payloadToClient: ['play', 'toClient', 'custom_payload'],
@@ -21,8 +21,17 @@ const COLUMNS = {
   playSetCompression: ['play', 'toClient', 'set_compression'],
 } as const
 
-function idsOf(packets: Packets): string[] {
-  return Object.values(COLUMNS).map(([state, direction, name]) => {
+type Column = keyof typeof COLUMNS
+
+/** The ids in which a release of `LIKE` differs from its model. 777's are from ViaVersion's packet lists. */
+const MOVED: Record<number, Partial<Record<Column, number>>> = {
+  777: { playLogin: 0x32, startConfiguration: 0x78 },
+}
+
+function idsOf(packets: Packets, moved: Partial<Record<Column, number>> = {}): string[] {
+  return Object.entries(COLUMNS).map(([column, [state, direction, name]]) => {
+    const id = moved[column as Column]
+    if (id !== undefined) return `0x${id.toString(16).padStart(2, '0')}`
     const mappings = packets[state]?.[direction]?.types.packet[1][0]?.type[1].mappings ?? {}
     return Object.keys(mappings).find((id) => mappings[id] === name) ?? '  -1'
   })
@@ -35,7 +44,7 @@ for (const { version = 0, minecraftVersion = '', usesNetty } of minecraftData.ve
 }
 
 const rows = [...releases].flatMap(([protocol, names]) => {
-  const source = SAME_AS[protocol] ?? protocol
+  const source = LIKE[protocol] ?? protocol
   // For a release that it lacks, minecraft-data answers with an older one's packets.
   const data = releases
     .get(source)
@@ -46,12 +55,13 @@ const rows = [...releases].flatMap(([protocol, names]) => {
     return []
   }
   const label = names.length > 1 ? `${names[0]} to ${names.at(-1)}` : names[0]
-  return [`  ${String(protocol).padStart(3)}: [${idsOf(data.protocol as Packets).join(', ')}], // ${label}`]
+  const ids = idsOf(data.protocol as Packets, MOVED[protocol])
+  return [`  ${String(protocol).padStart(3)}: [${ids.join(', ')}], // ${label}`]
 })
 
 writeFileSync(
   new URL('../src/protocol/packet-ids.ts', import.meta.url),
-  `// Written by \`npm run packet-ids\` from minecraft-data. Do not edit.
+  `// Written by \`npm run packet-ids\` from minecraft-data and the script's own tables. Do not edit.
 
 export const ID_NAMES = [
 ${Object.keys(COLUMNS)
