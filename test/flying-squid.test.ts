@@ -2,7 +2,7 @@ import { once } from 'node:events'
 import { createRequire } from 'node:module'
 import { expect, onTestFinished, test } from 'vitest'
 import { SyncedCache } from '../src/index.ts'
-import { pinPlayers, playerTransport, velocityForwarding } from '../src/minecraft/index.ts'
+import { bungeeGuardForwarding, pinPlayers, playerTransport, velocityForwarding } from '../src/minecraft/index.ts'
 import recorded from './fixtures/velocity-forwarding.json'
 import { CHANNEL, member, until } from './support/basics.ts'
 import { connectPlayer, joinPlayer, startBackend } from './support/minecraft.ts'
@@ -71,4 +71,15 @@ test('flying-squid takes its player from Velocity', async () => {
   })
   await joined
   expect(squid.players[0]).toMatchObject({ uuid: recorded.player.uuid, username: 'Alice' })
+})
+
+test.each(['1.8.8', '1.21.4'])('flying-squid %s takes its player from BungeeCord', async (version) => {
+  const squid = await startSquid(version)
+  bungeeGuardForwarding(squid, 'token')
+  const skin = { name: 'textures', value: 'skin', signature: 'signed' }
+  const properties = JSON.stringify([skin, { name: 'bungeeguard-token', value: 'token', signature: '' }])
+  const fakeHost = ['play.example', '203.0.113.9', 'ab'.repeat(16), properties].join('\0')
+  await joinPlayer(squid.listeningPort, version, { fakeHost })
+  const [{ uuid, profileProperties }] = squid.players
+  expect([uuid, profileProperties]).toEqual(['abababab-abab-abab-abab-abababababab', [skin]])
 })

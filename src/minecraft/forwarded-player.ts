@@ -15,6 +15,10 @@ export interface ForwardedPlayer {
   properties: { name: string; value: string; signature?: string }[]
 }
 
+export function dashedUuid(hex: string): string {
+  return hex.replace(/^(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-')
+}
+
 /** Checks and reads Velocity's reply. Throws `ProtocolError` with a reason for the player. */
 export function readForwardedPlayer(reply: Buffer, secret: Buffer): ForwardedPlayer {
   const body = reply.subarray(SIGNATURE_BYTES)
@@ -25,10 +29,7 @@ export function readForwardedPlayer(reply: Buffer, secret: Buffer): ForwardedPla
   const fields = new FieldReader(body)
   fields.varInt() // The version. Every one starts with the same fields.
   const address = fields.string()
-  const uuid = fields
-    .bytes(16)
-    .toString('hex')
-    .replace(/^(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-')
+  const uuid = dashedUuid(fields.bytes(16).toString('hex'))
   const name = fields.string()
   const properties: ForwardedPlayer['properties'] = []
   for (let left = fields.varInt(); left > 0; left--) {

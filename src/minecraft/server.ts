@@ -18,6 +18,7 @@ export interface Client extends NodeJS.EventEmitter {
   uuid?: string
   username: string
   protocolVersion: number
+  serverHost?: string
   profile?: unknown
   ended: boolean
   socket: object

@@ -13,7 +13,7 @@ const run = (command, ...args) => execFileSync(command, args, { cwd, encoding: '
 
 const EXPORTS = {
   craftbus: ['CraftbusError', 'Message', 'MessageBus', 'SyncedCache', 'relayLink', 'topic'],
-  'craftbus/minecraft': ['pinPlayers', 'playerTransport', 'velocityForwarding'],
+  'craftbus/minecraft': ['bungeeGuardForwarding', 'pinPlayers', 'playerTransport', 'velocityForwarding'],
   'craftbus/proxy': ['InlineProxy', 'ProxyMessageRelay'],
   'craftbus/redis': ['redisTransport'],
   'craftbus/nats': ['natsTransport'],
