@@ -1,8 +1,6 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module'
 import { Command, CommanderError } from 'commander'
-import { CraftbusError } from '../base/errors.ts'
-import { printable } from '../base/text.ts'
 import { addDecode } from './decode.ts'
 import { addDoctor } from './doctor.ts'
 import { addInit } from './init.ts'
@@ -10,7 +8,7 @@ import { addOutbox } from './outbox.ts'
 import { addPublish } from './publish.ts'
 import { addRelay } from './relay.ts'
 import { addTap } from './tap.ts'
-import { EXIT, examples } from './terminal.ts'
+import { describeFailure, EXIT, examples } from './terminal.ts'
 
 const program = new Command('craftbus')
   .description('Cross-server messaging for Minecraft Java networks')
@@ -25,7 +23,6 @@ for (const add of [addInit, addRelay, addDoctor, addTap, addPublish, addOutbox, 
 try {
   await program.parseAsync()
 } catch (error) {
-  if (error instanceof CraftbusError) console.error('craftbus: %s', printable(error.message))
-  else if (!(error instanceof CommanderError)) console.error(error)
+  if (!(error instanceof CommanderError)) console.error(describeFailure(error))
   process.exitCode = error instanceof CommanderError && error.exitCode === 0 ? 0 : EXIT.cannotRun
 }

@@ -1,13 +1,9 @@
-import { destination, pino } from 'pino'
-import type { Logger } from '../base/logger.ts'
+import { pino } from 'pino'
+import { type Logger, log } from '../base/logger.ts'
 import { printable } from '../base/text.ts'
+import type { Output } from './output.ts'
 
-/** Held while nothing reads standard output. Later lines are dropped, because waiting would freeze every player. */
-const MAX_UNWRITTEN_BYTES = 4 * 1024 * 1024
-
-export function relayLogger(json: boolean): Logger {
-  const output = destination({ fd: 1, sync: false, maxLength: MAX_UNWRITTEN_BYTES })
-  output.on('error', () => {})
+export function relayLogger(output: Output, json: boolean): Logger {
   const asText = (line: string): void => {
     const { time, level, msg, err } = JSON.parse(line)
     const stack = err
@@ -18,8 +14,18 @@ export function relayLogger(json: boolean): Logger {
       : ''
     output.write(`${time} ${level.toUpperCase().padEnd(5)} ${msg}\n${stack}`)
   }
-  return pino(
+  const logger = pino(
     { base: null, timestamp: pino.stdTimeFunctions.isoTime, formatters: { level: (level) => ({ level }) } },
     json ? output : { write: asText },
   )
+  output.onDropped = (lines) => log(logger, 'warn', `Dropped ${lines} log lines while standard output was not read`)
+  return logger
+}
+
+/** Node writes its warnings to standard error, and would wait there for a paused terminal. */
+export function logNodeWarnings(logger: Logger): void {
+  // With --no-warnings, Node has no listener of its own.
+  if (process.listenerCount('warning') === 0) return
+  process.removeAllListeners('warning')
+  process.on('warning', ({ name, message }) => log(logger, 'warn', `${name}: ${message}`))
 }

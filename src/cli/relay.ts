@@ -2,14 +2,12 @@ import { readFileSync } from 'node:fs'
 import { createInterface } from 'node:readline'
 import type { Command } from 'commander'
 import { reasonOf } from '../base/errors.ts'
-import { log, QuietLog } from '../base/logger.ts'
+import { type Logger, log, QuietLog } from '../base/logger.ts'
 import { Config } from '../daemon/config.ts'
 import { Daemon } from '../daemon/daemon.ts'
-import { relayLogger } from './relay-log.ts'
-import { configOption, examples } from './terminal.ts'
-
-/** For the log to be written, if something else still holds the process open. */
-const EXIT_MS = 3000
+import { exitSoon, Output } from './output.ts'
+import { logNodeWarnings, relayLogger } from './relay-log.ts'
+import { configOption, describeFailure, EXIT, examples } from './terminal.ts'
 
 export function addRelay(program: Command): void {
   program
@@ -26,8 +24,22 @@ export function addRelay(program: Command): void {
 }
 
 async function run(options: { config: string; json?: boolean }): Promise<void> {
-  const logger = relayLogger(options.json ?? false)
-  const daemon = new Daemon(new Config(options.config), logger)
+  const stdout = new Output('stdout')
+  const logger = relayLogger(stdout, options.json ?? false)
+  logNodeWarnings(logger)
+  try {
+    await serve(options.config, logger, () => exitSoon([stdout]))
+  } catch (error) {
+    const stderr = new Output('stderr')
+    stderr.write(`${describeFailure(error)}\n`)
+    process.exitCode = EXIT.cannotRun
+    exitSoon([stdout, stderr])
+  }
+}
+
+/** Resolves once the relay is ready. */
+async function serve(configPath: string, logger: Logger, stopped: () => void): Promise<void> {
+  const daemon = new Daemon(new Config(configPath), logger)
   const started = daemon.start()
   let busy = started.catch(() => {})
   let stopping = false
@@ -37,7 +49,7 @@ async function run(options: { config: string; json?: boolean }): Promise<void> {
     if (stopping) return
     busy = busy.then(async () => {
       try {
-        await daemon.reload(new Config(options.config))
+        await daemon.reload(new Config(configPath))
         log(logger, 'info', `Reloaded the config: ${daemon.addresses}`)
       } catch (error) {
         log(logger, 'error', `Kept the old config: ${reasonOf(error)}`)
@@ -53,7 +65,7 @@ async function run(options: { config: string; json?: boolean }): Promise<void> {
       await daemon.stop()
       log(logger, 'info', 'craftbus relay stopped')
       process.stdin.destroy()
-      setTimeout(() => process.exit(), EXIT_MS).unref()
+      stopped()
     })
   }
   // Whatever threw is one connection's or one timer's, and ending the process would drop every player and link.

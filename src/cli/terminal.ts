@@ -1,5 +1,6 @@
-import { styleText } from 'node:util'
+import { inspect, styleText } from 'node:util'
 import { Option } from 'commander'
+import { CraftbusError } from '../base/errors.ts'
 import { printable } from '../base/text.ts'
 
 export const EXIT = { no: 1, cannotRun: 2 } as const
@@ -33,4 +34,9 @@ export function configOption(description = "the relay's config"): Option {
 /** For an option that may be given several times. */
 export function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value]
+}
+
+/** Why a command could not run. Only an unexpected error gets its stack. */
+export function describeFailure(error: unknown): string {
+  return error instanceof CraftbusError ? `craftbus: ${printable(error.message)}` : inspect(error)
 }
