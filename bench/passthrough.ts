@@ -51,7 +51,7 @@ export async function throughput() {
   await interleaved(candidates, 1)
   const results = await interleaved(candidates)
   table('Passing game traffic through', results)
-  target('CPU per GB, against the pipe', ratio('CPU s per GB', results.craftbus, results.pipe), { atMost: 1.5 })
+  target('CPU per GB, against the pipe', ratio('CPU s per GB', results.craftbus, results.pipe), { atMost: 1.25 })
   for (const { stop } of Object.values(links)) await stop()
 }
 

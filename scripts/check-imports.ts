@@ -1,4 +1,4 @@
-// Fails if a folder of src/ imports against the layering, or if a folder without sockets imports one.
+// Fails if a folder of src/ imports against the layering, if a folder without sockets imports one, or if files form a circle.
 import { readdirSync, readFileSync } from 'node:fs'
 import { dirname, join, relative, resolve, sep } from 'node:path'
 import ts from 'typescript'
@@ -16,7 +16,7 @@ const MAY_IMPORT: Record<string, string[]> = {
   link: ['bus', 'relay'],
   brokers: ['bus', 'relay'],
   outbox: ['bus', 'relay'],
-  observe: ['relay'],
+  observe: ['protocol', 'relay'],
   testing: ['bus', 'relay'],
   daemon: ['proxy', 'link', 'brokers', 'outbox', 'observe'],
   cli: ['daemon'],
@@ -30,17 +30,34 @@ const root = resolve(process.argv[2] ?? 'src')
 const folderOf = (path: string): string => relative(root, path).split(sep)[0] as string
 
 const files = readdirSync(root, { recursive: true, encoding: 'utf8' }).filter((name) => name.endsWith('.ts'))
-const faults = files.flatMap((name) => {
+const importsOf = new Map(
+  files.map((name) => {
+    const { importedFiles } = ts.preProcessFile(readFileSync(join(root, name), 'utf8'))
+    return [name, importedFiles.map(({ fileName }) => fileName)]
+  }),
+)
+const faults = [...importsOf].flatMap(([name, imports]) => {
   const path = join(root, name)
   const folder = folderOf(path)
   if (!(folder in MAY_IMPORT)) return [`${name}: ${folder} has no place in the layering`]
-  return ts.preProcessFile(readFileSync(path, 'utf8')).importedFiles.flatMap(({ fileName }) => {
+  return imports.flatMap((fileName) => {
     const upward = fileName.startsWith('.') && !reach(folder).includes(folderOf(resolve(dirname(path), fileName)))
     return upward || (WITHOUT_SOCKETS.includes(folder) && SOCKETS.test(fileName))
       ? [`${name} may not import ${fileName}`]
       : []
   })
 })
+
+const visited = new Set<string>()
+function findCircles(name: string, trail: string[]): void {
+  if (trail.includes(name)) faults.push(`A circle: ${[...trail.slice(trail.indexOf(name)), name].join(' -> ')}`)
+  if (visited.has(name)) return
+  visited.add(name)
+  for (const fileName of importsOf.get(name) ?? []) {
+    if (fileName.startsWith('.')) findCircles(join(dirname(name), fileName), [...trail, name])
+  }
+}
+for (const name of files) findCircles(name, [])
 
 console.log(faults.join('\n') || `The imports of ${files.length} files follow the layering.`)
 process.exitCode = faults.length > 0 ? 1 : 0

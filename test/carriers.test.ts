@@ -37,7 +37,7 @@ describe('on a virtual clock', () => {
     } = setUp(1)
     send(numbers(5000))
     expect(got).toHaveLength(500)
-    for (let tenths = 1; tenths <= 451; tenths++) {
+    for (let tenths = 1; tenths <= 452; tenths++) {
       vi.advanceTimersByTime(100)
       expect(got.length).toBeLessThanOrEqual(500 + tenths * 10)
     }
@@ -75,6 +75,24 @@ describe('on a virtual clock', () => {
     expect(settled).toEqual(['overflow', 'overflow'])
     vi.advanceTimersByTime(60)
     expect(got.filter((text) => text.startsWith('q'))).toEqual(['q0', 'q1'])
+  })
+
+  test('a queued message keeps its own bytes, not the buffer that it came in', () => {
+    const { pool, carriers } = setUp(1)
+    carriers[0].available = false
+    const chunk = Buffer.from('....mine....')
+    pool.deliver({ channel: CHANNEL, data: chunk.subarray(4, 8), sender: 'hub' })
+    chunk.fill('x')
+    carriers[0].available = true
+    vi.advanceTimersByTime(100)
+    expect(carriers[0].got).toEqual(['mine'])
+  })
+
+  test('past its budget, a staying carrier is waited for rather than one that is leaving', () => {
+    const { carriers, send } = setUp(2)
+    carriers[0].leaving = true
+    expect(send(numbers(501)).at(-1)).toBe('queued')
+    expect(carriers[0].got).toEqual([])
   })
 
   test('the queue is bounded in bytes', () => {

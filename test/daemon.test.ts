@@ -73,7 +73,7 @@ test.each([
   stop(relay.child)
   await relay.says('Stopping')
   await dial(relay.port('hub')).closed
-  expect((await config.http('healthz')).status).toBe(503)
+  await dial(config.linkPort).closed
   await stillPlaying()
   player.client.socket.end()
   expect(await relay.exited).toBe(0)

@@ -46,24 +46,24 @@ test.each([
     await other.server.next()
   }
   expect(pair[from].socket.writableLength).toBeGreaterThan(0)
-  const { shared } = network.attached()[0]
-  expect(shared.readAhead).toBeLessThan(4 * MIB)
+  const { memory } = network.edge.context
+  expect(memory.backlog).toBeLessThan(4 * MIB)
   pair[to].socket.resume()
   expect(sha(await pair[to].bytes(stream.length))).toBe(sha(stream))
   expect(await pair[to].bytes(1)).toBeNull()
-  expect(shared.readAhead).toBe(0)
+  expect([memory.backlog, memory.unfinished]).toEqual([0, 0])
 })
 
 test('a player who leaves with a backlog frees it', async () => {
   const network = await rawNetwork()
   const { client, server } = await network.join('a', { threshold: -1 })
-  const { shared, sessions } = network.attached()[0]
+  const { context, sessions } = network.edge
   client.socket.pause()
   server.socket.write(bulk(30 * MIB))
-  await until(() => shared.readAhead > 8 * MIB)
+  await until(() => context.memory.backlog > 8 * MIB)
   client.socket.destroy()
   await until(() => sessions.size === 0)
-  expect(shared.readAhead).toBe(0)
+  expect([context.memory.backlog, context.memory.unfinished]).toEqual([0, 0])
 })
 
 test('a flood of costly frames takes turns with other connections, and loses nothing', async () => {
@@ -80,7 +80,7 @@ test('a flood of costly frames takes turns with other connections, and loses not
 
 test.each([
   ['a four-byte frame length', bytes(0x80, 0x80, 0x80, 1), /more than three bytes/],
-  ['a packet that inflates to over 8 MiB', framed(bytes(varInt(8 * MIB + 1), deflateSync('x'))), /over 8 MiB/],
+  ['a packet of a negative size', framed(bytes(varInt(-1), deflateSync('x'))), /negative size/],
   [
     'a packet larger than it declares',
     framed(bytes(varInt(300), deflateSync(plugin(0x14, 'register', Buffer.alloc(MIB))))),
@@ -125,7 +125,7 @@ test('past the connection limit a player is told so, until a place is free', asy
   const first = await network.join('a')
   expect((await dial(network.port('b')).rest()).join()).toMatch(/too many connections/)
   first.client.socket.end()
-  await until(() => network.attached()[0].sessions.size === 0)
+  await until(() => network.edge.sessions.size === 0)
   await network.join('b')
 })
 

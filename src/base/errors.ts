@@ -35,6 +35,12 @@ export function reasonOf(error: unknown): string {
   return error.message || (error as NodeJS.ErrnoException).code || error.name
 }
 
+/** This process's fault, and not its peer's. A name lookup with no descriptor left says EBUSY. */
+export function isOutOfFiles(error: unknown): boolean {
+  const { code, syscall } = Object(error) as NodeJS.ErrnoException
+  return code === 'EMFILE' || code === 'ENFILE' || (code === 'EBUSY' && syscall === 'getaddrinfo')
+}
+
 /** Node fires a longer timer at once. */
 export const MAX_DELAY_MS = 2 ** 31 - 1
 

@@ -33,8 +33,8 @@ async function run(
   const taken = receipt.delivered.length + receipt.queued.length > 0
   if (!taken) process.exitCode = EXIT.no
   if (options.json) return printJson(receipt)
-  for (const name of receipt.delivered) print(`${show('delivered', 'green')}  ${show(name)}`)
-  for (const name of receipt.queued) print(`${show('queued', 'yellow')}     ${show(name)}`)
-  for (const { name, reason } of receipt.skipped) print(`${show('skipped', 'dim')}    ${show(`${name}: ${reason}`)}`)
+  for (const name of receipt.delivered) print(`${show('written', 'green')}  ${show(name)}`)
+  for (const name of receipt.queued) print(`${show('queued', 'yellow')}   ${show(name)}`)
+  for (const { name, reason } of receipt.skipped) print(`${show('skipped', 'dim')}  ${show(`${name}: ${reason}`)}`)
   if (!taken) print(show(`Nobody on ${receipt.channel} took the message.`, 'red'))
 }

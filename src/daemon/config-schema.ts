@@ -82,6 +82,7 @@ const CONNECTION_KEYS = {
 
 export const ConfigSchema = table({
   channels,
+  proxy: z.enum(['velocity', 'bungeecord', 'gate'], expected('"velocity", "bungeecord" or "gate"')).default('velocity'),
   servers: named(
     table({
       listen: address(),

@@ -29,8 +29,9 @@ export class Config {
     checkServers(this.file, this.settings)
     checkOutbox(this.file, this.settings)
     this.warnings = [...checkServices(this.file, this.settings)]
-    const { servers, limits, protocols } = this.settings
+    const { proxy, servers, limits, protocols } = this.settings
     this.proxy = {
+      proxy,
       servers: Object.fromEntries(
         Object.entries(servers).map(([name, { 'allow-from': allowFrom, ...server }]) => [
           name,

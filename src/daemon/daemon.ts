@@ -84,9 +84,10 @@ export class Daemon implements RelayParts {
     }
   }
 
-  /** Links and the broker stay up while players drain. The outbox is left to the next relay at once. */
+  /** The ports and the outbox are left to the next relay at once. Open links and the broker stay up while players drain. */
   async stop(drainSeconds = this.config.settings.limits['drain-seconds']): Promise<void> {
     this.links.accepting = false
+    this.#linkPort.freePort()
     await Promise.all([this.outbox?.close(), this.proxy.close(drainSeconds * 1000)])
     this.links.close()
     for (const tap of this.taps) tap.close()

@@ -22,17 +22,9 @@ export class Inspector {
   }
 
   gauges(): Gauges {
-    const { proxy, links, bridge } = this.#relay
+    const { links, bridge } = this.#relay
     return {
-      backends: proxy.backends.map(({ name, address, gateway, pool }) => ({
-        name,
-        listen: formatAddress(proxy.address(name)),
-        backend: formatAddress(address),
-        gateway,
-        players: pool.players,
-        carriers: pool.available,
-        queued: pool.queued,
-      })),
+      backends: this.#backends(),
       services: links.services.all().map(({ config, members }) => ({
         name: config.name,
         links: [...members.values()].reduce((sum, member) => sum + member.links.length, 0),
@@ -103,6 +95,31 @@ export class Inspector {
     }
     facts.outbox = this.#outbox()
     return facts
+  }
+
+  /** A server that a reload removed or moved is shown for as long as it has players. */
+  #backends(): Gauges['backends'] {
+    const { proxy } = this.#relay
+    const shown = new Map<string, Gauges['backends'][number]>()
+    const listening = new Set(proxy.backends)
+    for (const backend of [...listening, ...proxy.retired]) {
+      const { name, address, gateway, pool } = backend
+      const listen = listening.has(backend) ? formatAddress(proxy.address(name)) : ''
+      const entry = shown.get(name) ?? {
+        name,
+        listen,
+        backend: formatAddress(address),
+        gateway,
+        players: 0,
+        carriers: 0,
+        queued: 0,
+      }
+      entry.players += pool.players
+      entry.carriers += pool.available
+      entry.queued += pool.queued
+      shown.set(name, entry)
+    }
+    return [...shown.values()]
   }
 
   #outbox(): Status['outbox'] {

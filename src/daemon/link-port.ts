@@ -1,5 +1,6 @@
 import { createServer, IncomingMessage, type RequestListener, type Server } from 'node:http'
 import { createServer as createTlsServer, Server as TlsServer } from 'node:https'
+import { Server as TcpServer } from 'node:net'
 import { type Address, parseAddress } from '../base/address.ts'
 import { type Logger, QuietLog } from '../base/logger.ts'
 import { type Plan, Port } from '../base/ports.ts'
@@ -65,6 +66,11 @@ export class LinkPort {
         this.#listener = next
       },
     }
+  }
+
+  /** An open status page goes on being answered. `http.Server`'s own `close` would end its connection between polls. */
+  freePort(): void {
+    if (this.#listener?.server.listening) TcpServer.prototype.close.call(this.#listener.server)
   }
 
   close(): void {

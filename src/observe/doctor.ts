@@ -1,5 +1,6 @@
 import { type Address, formatAddress, isLoopback, reachable, reaches } from '../base/address.ts'
 import { clip, count } from '../base/text.ts'
+import { OLDEST_PROTOCOL } from '../protocol/versions.ts'
 import type { BackendFacts, Facts } from './facts.ts'
 import { checkOutbox } from './outbox-checks.ts'
 import type { Finding } from './report.ts'
@@ -81,7 +82,10 @@ function* checkSetUp({
     yield {
       id: `unknown-version/${name}/${protocol}`,
       cause: `${name} or one of its players uses an unknown game version, protocol ${protocol}. Such logins are refused.`,
-      fix: `Update craftbus, or give the packet ids under [protocols.${protocol}] and reload.`,
+      fix:
+        protocol < OLDEST_PROTOCOL
+          ? '1.8 is the oldest version that the relay can carry. Link this server instead.'
+          : `Update craftbus, or give the packet ids under [protocols.${protocol}] and reload.`,
     }
   }
   if (!isLoopback(listen.host) && !hasAllowList) {

@@ -29,7 +29,9 @@ export function renderMetrics(monitor: Monitor, { backends, services, broker, ou
     const labels = { kind: tally.kind, name: tally.name }
     published.inc(labels, tally.published)
     delivered.inc(labels, tally.delivered)
-    for (const [reason, count] of tally.missed) (isDrop(reason) ? dropped : skipped).inc({ ...labels, reason }, count)
+    for (const [reason, { count }] of tally.missed) {
+      if (count > 0) (isDrop(reason) ? dropped : skipped).inc({ ...labels, reason }, count)
+    }
   }
 
   const perBackend = {

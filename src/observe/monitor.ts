@@ -15,28 +15,33 @@ export class Tally {
   published = 0
   delivered = 0
   /** Skips and drops, by reason. */
-  readonly missed = new Map<Outcome, number>()
+  readonly missed = new Map<Outcome, { count: number; lastAt: number }>()
   /** By channel, the server id in a backend's latest message. */
   readonly origins = new Map<string, string>()
-  readonly #lastFault = new Map<Outcome, number>()
 
   constructor(kind: Source['kind'], name: string) {
     this.kind = kind
     this.name = name
   }
 
-  count(outcome: Outcome): void {
+  count(outcome: Outcome, now: number): void {
     if (outcome === 'sent') this.delivered++
-    else if (outcome !== 'queued') this.missed.set(outcome, (this.missed.get(outcome) ?? 0) + 1)
-    if (outcome === 'overflow' || outcome === 'expired' || outcome === 'malformed') this.fault(outcome)
+    else if (outcome !== 'queued') this.note(outcome, now).count++
   }
 
-  fault(outcome: Outcome): void {
-    this.#lastFault.set(outcome, performance.now())
+  /** For the doctor alone: a backend's malformed message is passed on, and so is no drop. */
+  note(outcome: Outcome, now: number): { count: number } {
+    let missed = this.missed.get(outcome)
+    if (!missed) {
+      missed = { count: 0, lastAt: now }
+      this.missed.set(outcome, missed)
+    }
+    missed.lastAt = now
+    return missed
   }
 
   recently(outcome: Outcome): boolean {
-    return performance.now() - (this.#lastFault.get(outcome) ?? -Infinity) < RECENT_MS
+    return performance.now() - (this.missed.get(outcome)?.lastAt ?? -Infinity) < RECENT_MS
   }
 }
 
@@ -46,6 +51,8 @@ export class Monitor implements Observer {
   readonly #tallies = new Map<string, Tally>()
   readonly #bySource = new WeakMap<Source, Tally>()
   #totals = { messages: 0, drops: 0 }
+  /** To the second, which spares each message a look at the clock. */
+  #now = Math.round(performance.now())
   readonly #timer: NodeJS.Timeout
 
   constructor(logger: Logger) {
@@ -71,13 +78,13 @@ export class Monitor implements Observer {
     if (from === 'client') return
     const source = this.of(from)
     source.published++
-    if (!label) source.fault('malformed')
+    if (!label) source.note('malformed', this.#now)
     else if (from.kind === 'backend') source.origins.set(channel, label.message.origin)
-    for (const { to, outcome } of deliveries) this.of(to).count(outcome)
+    for (const { to, outcome } of deliveries) this.of(to).count(outcome, this.#now)
   }
 
   settled(_envelope: Envelope, { to, outcome }: Delivery): void {
-    this.of(to).count(outcome)
+    this.of(to).count(outcome, this.#now)
   }
 
   close(): void {
@@ -85,10 +92,11 @@ export class Monitor implements Observer {
   }
 
   #sample(): void {
+    this.#now = Math.round(performance.now())
     const totals = { messages: 0, drops: 0 }
     for (const { published, missed } of this.#tallies.values()) {
       totals.messages += published
-      for (const [outcome, count] of missed) if (isDrop(outcome)) totals.drops += count
+      for (const [outcome, { count }] of missed) if (isDrop(outcome)) totals.drops += count
     }
     this.rates.push({ messages: totals.messages - this.#totals.messages, drops: totals.drops - this.#totals.drops })
     if (this.rates.length > SAMPLES) this.rates.shift()

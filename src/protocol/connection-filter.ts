@@ -1,248 +1,195 @@
-// Follows one connection's state in both directions, and keeps bus messages from passing.
-//
-// The filter is only right while it agrees with the backend on what state a client's frame will be read in. So a
-// frame that would change the state, or that the backend could read after changing state itself, waits until the
-// backend has asked for it. Otherwise a client could send a play packet straight behind its Login Start.
+// Follows one connection through the table in states.ts, and keeps bus messages from passing.
 import { REGISTER, spelled } from './channels.ts'
 import { ProtocolError } from './fields.ts'
-import { FrameWalker, type Sink, type Verdict, WATCH_ALL, type Watched, watch } from './frame-walker.ts'
+import { FrameWalker, type Progress, type Verdict, type Write } from './frame-walker.ts'
 import { encodeFrame, MAX_FRAME_BYTES, type PluginFrames, pluginPacket, UNCOMPRESSED } from './frames.ts'
+import { LoginQueries, leadingText, OnlineMode, readHandshake, UnsupportedVersion } from './login.ts'
 import { isShortLegacyPing, readOpening } from './opening.ts'
 import type { Packet } from './packet.ts'
 import { type PluginEvents, PluginFilter } from './plugin-filter.ts'
-import { INTENT, LOGIN, type PacketIds } from './versions.ts'
+import { after, type Change, FIRST_STATES, type States } from './states.ts'
+import { LOGIN, OLDEST_PROTOCOL, type PacketIds } from './versions.ts'
 
 /** The host field may hold 32,767 characters of forwarded data. */
 const MAX_HANDSHAKE_BYTES = 100_000
 const MAX_STATUS_BYTES = 32
-const MAX_LOGIN_QUERIES = 4096
-/** Stands for a cookie request among the ids of plugin requests. */
-const COOKIE = Number.POSITIVE_INFINITY
-
-export class UnknownVersion extends ProtocolError {}
-export class OnlineMode extends ProtocolError {}
 
 export interface FilterEvents extends PluginEvents {
   idsFor(protocol: number): PacketIds | undefined
-  /** A player's login has begun. */
-  joining(): void
-  loggedIn(): void
-  /** `carrying` may have changed. */
-  windowChanged(): void
-}
-
-type State = 'opening' | 'legacy' | 'handshake' | 'status' | 'login' | 'configuration' | 'play'
-type Side = { state: State; readonly walker: FrameWalker }
-
-const watchLists = new Map<string, Watched>()
-
-function watching(...ids: number[]): Watched {
-  const key = ids.join()
-  if (!watchLists.has(key)) watchLists.set(key, watch(ids))
-  return watchLists.get(key) as Watched
+  changed(change: Change): void
+  /** The name in a Login Start. */
+  named(player: string): void
+  /** The backend has ended a login, with this text. */
+  kicked(reason: string): void
 }
 
 export class ConnectionFilter {
+  states: States = FIRST_STATES
   protocol = 0
   threshold = UNCOMPRESSED
-  readonly serverbound: Side
-  readonly clientbound: Side
   readonly #events: FilterEvents
-  readonly #toBackend: Sink
-  readonly #toClient: Sink
-  #game: { ids: PacketIds; plugins: PluginFilter } | undefined
-  #loginStarted = false
-  #inWorld = false
-  readonly #queries: number[] = []
+  readonly #serverbound: FrameWalker
+  readonly #clientbound: FrameWalker
+  readonly #queries = new LoginQueries()
+  #login: { ids: PacketIds; plugins: PluginFilter } | undefined
 
-  constructor(events: FilterEvents, toBackend: Sink, toClient: Sink) {
+  constructor(events: FilterEvents, toBackend: Write, toClient: Write) {
     this.#events = events
-    this.#toBackend = toBackend
-    this.#toClient = toClient
-    const client = (packet: Packet): Verdict => this.#fromClient(packet)
-    const backend = (packet: Packet): Verdict => this.#fromBackend(packet)
-    this.serverbound = { state: 'opening', walker: new FrameWalker(client, toBackend, MAX_HANDSHAKE_BYTES) }
-    this.clientbound = { state: 'handshake', walker: new FrameWalker(backend, toClient, MAX_FRAME_BYTES) }
+    this.#serverbound = new FrameWalker((packet) => this.#fromClient(packet), toBackend)
+    this.#clientbound = new FrameWalker((packet) => this.#fromBackend(packet), toClient)
+    this.#serverbound.maxFrameBytes = MAX_HANDSHAKE_BYTES
   }
 
-  /** Inside the safe window: from the play Login until a Start Configuration. */
-  get carrying(): boolean {
-    return this.#inWorld && this.serverbound.state === 'play'
+  /** From the play Login until a Start Configuration. Only then can a message be injected. */
+  get inWorld(): boolean {
+    return this.states.client === 'play' && this.states.backend === 'play'
   }
 
-  /** Returns the offset of the first byte that it has not dealt with. From there on must be offered again. */
-  readClient(data: Buffer, start: number, end: number): number {
-    if (this.serverbound.state === 'legacy') return end
-    if (this.serverbound.state !== 'opening') return this.serverbound.walker.walk(data, start, end)
-    const opening = readOpening(data.subarray(start, end))
-    if (opening.kind === 'undecided') return start
-    const frames = start + ('length' in opening ? opening.length : 0)
-    if (frames > start) this.#toBackend.forward(data, start, frames)
-    this.serverbound.state = opening.kind === 'legacy-ping' ? 'legacy' : 'handshake'
-    return this.readClient(data, frames, end)
+  readClient(data: Buffer): Progress {
+    if (this.states.client === 'legacy-ping') return { used: data.length, next: 1 }
+    if (this.states.client !== 'opening') return this.#serverbound.walk(data)
+    const { kind, length } = readOpening(data)
+    if (kind === 'undecided') return { used: 0, next: length }
+    if (length > 0) this.#serverbound.insert(data.subarray(0, length))
+    this.#change(kind === 'legacy-ping' ? 'legacyPing' : 'firstFrame')
+    return { used: length, next: 1 }
   }
 
-  readBackend(data: Buffer, start: number, end: number): number {
-    const pinged = this.serverbound.state === 'legacy' || this.serverbound.state === 'status'
-    if (!pinged) return this.clientbound.walker.walk(data, start, end)
-    if (end > start) this.#toClient.forward(data, start, end)
-    return end
+  readBackend(data: Buffer): Progress {
+    if (this.states.backend !== 'ping') return this.#clientbound.walk(data)
+    this.#clientbound.insert(data)
+    return { used: data.length, next: 1 }
   }
 
   /** The client has sent `unread` and gone quiet. If that is an old ping, no more will come. */
   clientPaused(unread: Buffer): void {
-    if (this.serverbound.state !== 'opening' || !isShortLegacyPing(unread)) return
-    this.serverbound.state = 'legacy'
-    this.#toBackend.insert(Buffer.from(unread))
+    if (isShortLegacyPing(unread) && this.#change('legacyPing')) this.#serverbound.insert(unread)
   }
 
-  /** Only while `carrying`. A gateway also sends it toward Velocity, as if the backend had. */
+  /** Only while `inWorld`. A gateway also sends it toward Velocity, as if the backend had. */
   inject(frames: PluginFrames): void {
-    const { ids } = this.#joined
-    this.serverbound.walker.insert(frames.frame(ids.payloadToServer, this.threshold))
-    if (this.#events.gateway) this.clientbound.walker.insert(frames.frame(ids.payloadToClient, this.threshold))
+    const { ids } = this.#begunLogin
+    this.#serverbound.insert(frames.frame(ids.payloadToServer, this.threshold))
+    if (this.#events.gateway) this.#clientbound.insert(frames.frame(ids.payloadToClient, this.threshold))
   }
 
   /** Tells the backend of bus channels that it has not been told of, if it could read that now. */
   registerChannels(): void {
-    const configuring = this.serverbound.state === 'configuration' && this.clientbound.state === 'configuration'
-    if (!configuring && !this.carrying) return
-    const { ids, plugins } = this.#joined
-    const names = plugins.takeUnregistered()
-    if (names.length === 0) return
-    const id = configuring ? ids.configPayloadToServer : ids.payloadToServer
-    this.#sendToBackend(pluginPacket(id, spelled(REGISTER, this.protocol), Buffer.from(names.join('\0'))))
+    if (this.inWorld) this.#register(this.#begunLogin.ids.payloadToServer)
   }
 
-  get #joined(): { ids: PacketIds; plugins: PluginFilter } {
-    if (!this.#game) throw new ProtocolError('the backend spoke before the handshake')
-    return this.#game
+  get #begunLogin(): { ids: PacketIds; plugins: PluginFilter } {
+    if (!this.#login) throw new ProtocolError('the backend spoke before the handshake')
+    return this.#login
   }
 
-  readonly #sendToBackend = (packet: Buffer): void => {
-    this.serverbound.walker.insert(encodeFrame(packet, this.threshold))
+  #register(payloadId: number): void {
+    const names = this.#begunLogin.plugins.takeUnregistered().join('\0')
+    if (names) this.#sendToBackend(pluginPacket(payloadId, spelled(REGISTER, this.protocol), Buffer.from(names)))
   }
+
+  readonly #sendToBackend = (packet: Buffer): void => this.#serverbound.insert(encodeFrame(packet, this.threshold))
 
   #fromClient(packet: Packet): Verdict {
-    const { state } = this.serverbound
+    const { id } = packet
+    const state = this.states.client
     if (state === 'handshake') return this.#handshake(packet)
-    if (state === 'login') return this.#clientLogin(packet)
-    if (state === 'status') {
-      if (packet.id === 0 || packet.id === 1) return 'pass'
-      throw new ProtocolError('a status ping carries something else')
-    }
-    const { ids, plugins } = this.#joined
-    const playing = state === 'play'
-    if (packet.id === (playing ? ids.payloadToServer : ids.configPayloadToServer)) {
+    if (state === 'status') return passIf(id === 0 || id === 1, 'a status ping carries something else')
+    if (state === 'login-start' || state === 'login') return this.#clientLogin(packet)
+    const { ids, plugins } = this.#begunLogin
+    if (id === (state === 'play' ? ids.payloadToServer : ids.configPayloadToServer))
       return plugins.fromClient(packet, this.#sendToBackend)
+    if (state === 'play') {
+      if (id < 0 || id !== ids.acknowledgeConfiguration) return 'pass'
+      return passIf(
+        this.#change('acknowledgeConfiguration'),
+        'the client acknowledged a configuration that nobody started',
+      )
     }
-    const acknowledgement = playing ? ids.acknowledgeConfiguration : ids.acknowledgeFinish
-    if (packet.id !== acknowledgement || acknowledgement < 0) return 'pass'
-    if (this.clientbound.state === state) {
-      if (playing) throw new ProtocolError('the client acknowledged a configuration that nobody started')
-      return 'wait'
-    }
-    this.#enter(this.serverbound, playing ? 'configuration' : 'play')
+    if (id !== ids.acknowledgeFinish) return 'pass'
+    if (!this.#change('acknowledgeFinish')) return 'wait'
+    // Early enough for Paper's join event. No earlier, as Fabric takes the first registration for the client's whole list.
+    this.#register(ids.configPayloadToServer)
     return 'pass'
   }
 
   #handshake(packet: Packet): Verdict {
-    if (packet.id !== 0) throw new ProtocolError('the first packet is not a handshake')
-    const fields = packet.body()
-    this.protocol = fields.varInt()
-    fields.bytes(fields.varInt() + 2) // The host and port. Forwarding hides secrets there, so they stay unread.
-    const intent = fields.varInt()
-    if (intent === INTENT.status) {
-      this.serverbound.state = 'status'
-      this.serverbound.walker.maxFrameBytes = MAX_STATUS_BYTES
-      return 'pass'
-    }
-    if (intent !== INTENT.login && intent !== INTENT.transfer)
-      throw new ProtocolError(`unknown handshake intent ${intent}`)
-    this.serverbound.state = this.clientbound.state = 'login'
-    this.serverbound.walker.maxFrameBytes = MAX_FRAME_BYTES
-    const ids = this.#events.idsFor(this.protocol)
-    if (!ids) throw new UnknownVersion()
-    this.#game = { ids, plugins: new PluginFilter(this.#events, this.protocol) }
-    this.#events.joining()
+    const { protocol, intent } = readHandshake(packet)
+    this.protocol = protocol
+    this.#serverbound.maxFrameBytes = intent === 'status' ? MAX_STATUS_BYTES : MAX_FRAME_BYTES
+    this.#change(intent === 'status' ? 'statusHandshake' : 'loginHandshake')
+    if (intent === 'status') return 'pass'
+    const ids = protocol >= OLDEST_PROTOCOL && this.#events.idsFor(protocol)
+    if (!ids) throw new UnsupportedVersion(protocol)
+    this.#login = { ids, plugins: new PluginFilter(this.#events, protocol) }
     return 'pass'
   }
 
   #clientLogin(packet: Packet): Verdict {
-    const { start, pluginResponse, cookieResponse, acknowledged } = LOGIN.toServer
-    if (!this.#loginStarted) {
-      if (packet.id !== start) throw new ProtocolError('the login does not begin with Login Start')
-      this.#loginStarted = true
-      return 'pass'
+    if (this.states.client === 'login-start') {
+      this.#events.named(leadingText(packet))
+      const starts = packet.id === LOGIN.toServer.start && this.#change('loginStart')
+      return passIf(starts, 'the login does not begin with Login Start')
     }
-    if (this.clientbound.state !== 'login') {
-      if (packet.id === acknowledged) this.#enter(this.serverbound, 'configuration')
-      else if (packet.id !== pluginResponse && packet.id !== cookieResponse) {
-        throw new ProtocolError('the client did not acknowledge its login')
-      }
-      return 'pass'
-    }
-    if (packet.id !== pluginResponse && packet.id !== cookieResponse) return 'wait'
-    const index = this.#queries.indexOf(packet.id === cookieResponse ? COOKIE : packet.head().varInt())
-    if (index < 0) return 'wait'
-    this.#queries.splice(index, 1)
-    return 'pass'
+    if (LoginQueries.isAnswer(packet)) return this.#queries.answer(packet) ? 'pass' : 'drop'
+    // The backend could read this after changing state itself, as a play packet sent straight behind Login Start.
+    if (this.states.backend === 'login' || this.states.backend === 'refused') return 'wait'
+    const acknowledges = packet.id === LOGIN.toServer.acknowledged && this.#change('acknowledgeLogin')
+    return passIf(acknowledges, 'the client did not acknowledge its login')
   }
 
   #fromBackend(packet: Packet): Verdict {
-    const { ids, plugins } = this.#joined
-    const { state } = this.clientbound
+    const { id } = packet
+    const { ids, plugins } = this.#begunLogin
+    const state = this.states.backend
+    if (state === 'refused') return 'drop'
     if (state === 'login') this.#backendLogin(packet, ids)
-    else if (packet.id < 0) throw new ProtocolError('a packet has a negative id')
+    else if (id < 0) throw new ProtocolError('a packet has a negative id')
     else if (state === 'configuration') {
-      if (packet.id === ids.configPayloadToClient) return plugins.fromBackend(packet)
-      if (packet.id === ids.finishConfiguration) this.#enter(this.clientbound, 'play')
-    } else if (packet.id === ids.payloadToClient) return plugins.fromBackend(packet)
-    else if (packet.id === ids.playLogin) this.#setWindow(true)
-    else if (packet.id === ids.playSetCompression) this.#setCompression(packet)
-    else if (packet.id === ids.startConfiguration) {
-      this.#setWindow(false)
-      this.#enter(this.clientbound, 'configuration')
-    }
+      if (id === ids.configPayloadToClient) return plugins.fromBackend(packet)
+      if (id === ids.finishConfiguration) this.#change('finishConfiguration')
+    } else if (id === ids.payloadToClient) return plugins.fromBackend(packet)
+    else if (id === ids.playSetCompression) this.#setCompression(packet)
+    else if (id === ids.startConfiguration) this.#change('startConfiguration')
+    else if (id === ids.playLogin && this.#change('playLogin')) this.registerChannels()
     return 'pass'
   }
 
   #backendLogin(packet: Packet, ids: PacketIds): void {
-    const { encryption, setCompression, pluginRequest, cookieRequest, success } = LOGIN.toClient
-    if (packet.id === encryption) throw new OnlineMode()
-    if (packet.id === setCompression) this.#setCompression(packet)
-    else if (packet.id === pluginRequest || packet.id === cookieRequest) {
-      if (this.#queries.length >= MAX_LOGIN_QUERIES) throw new ProtocolError('too many login queries are unanswered')
-      this.#queries.push(packet.id === cookieRequest ? COOKIE : packet.head().varInt())
-    } else if (packet.id === success) {
-      const configures = ids.finishConfiguration >= 0
-      this.#enter(this.clientbound, configures ? 'configuration' : 'play')
-      if (!configures) this.#enter(this.serverbound, 'play')
-      this.#events.loggedIn()
-    }
+    const { disconnect, encryption, setCompression, pluginRequest, cookieRequest, success } = LOGIN.toClient
+    const { id } = packet
+    if (id === encryption) throw new OnlineMode()
+    if (id === setCompression) this.#setCompression(packet)
+    else if (id === pluginRequest || id === cookieRequest) this.#queries.ask(packet)
+    else if (id === success) this.#change(ids.finishConfiguration >= 0 ? 'loginSuccess' : 'loginSuccessIntoPlay')
+    else if (id === disconnect && this.#change('loginDisconnect')) this.#events.kicked(leadingText(packet))
   }
 
   #setCompression(packet: Packet): void {
     this.threshold = packet.head().varInt()
-    this.serverbound.walker.compression = this.clientbound.walker.compression = this.threshold >= 0
+    this.#serverbound.compression = this.#clientbound.compression = this.threshold >= 0
   }
 
-  #setWindow(inWorld: boolean): void {
-    this.#inWorld = inWorld
-    this.registerChannels()
-    this.#events.windowChanged()
+  /** False if the table does not allow it now. */
+  #change(change: Change): boolean {
+    const states = after(this.states, change)
+    if (!states) return false
+    this.states = states
+    if (this.#login) this.#watch(this.#login.ids)
+    this.#events.changed(change)
+    return true
   }
 
-  #enter(side: Side, state: 'configuration' | 'play'): void {
-    const { ids } = this.#joined
-    const playing = state === 'play'
-    side.state = state
-    if (side === this.serverbound) {
-      side.walker.watched = playing ? watching(ids.payloadToServer, ids.acknowledgeConfiguration) : WATCH_ALL
-      this.#setWindow(this.#inWorld)
-    } else {
-      const inPlay = [ids.payloadToClient, ids.playLogin, ids.startConfiguration, ids.playSetCompression]
-      side.walker.watched = playing ? watching(...inPlay) : watching(ids.configPayloadToClient, ids.finishConfiguration)
-    }
+  #watch(ids: PacketIds): void {
+    const { client, backend } = this.states
+    this.#serverbound.watch(client === 'play' ? [ids.payloadToServer, ids.acknowledgeConfiguration] : 'all')
+    if (backend === 'configuration') this.#clientbound.watch([ids.configPayloadToClient, ids.finishConfiguration])
+    else if (backend === 'joining')
+      this.#clientbound.watch([ids.payloadToClient, ids.playLogin, ids.startConfiguration, ids.playSetCompression])
   }
+}
+
+function passIf(allowed: boolean, fault: string): Verdict {
+  if (!allowed) throw new ProtocolError(fault)
+  return 'pass'
 }

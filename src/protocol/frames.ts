@@ -3,7 +3,6 @@ import { string, varInt } from './fields.ts'
 import { LOGIN } from './versions.ts'
 
 export const MAX_FRAME_BYTES = 2 ** 21 - 1
-export const MAX_INFLATED_BYTES = 8 * 1024 * 1024
 /** The threshold of a connection without compression. */
 export const UNCOMPRESSED = -1
 

@@ -1,7 +1,11 @@
 // What may come before the handshake, outside any frame.
 import { ProtocolError } from './fields.ts'
 
-export type Opening = { kind: 'frames' | 'undecided' } | { kind: 'proxy-header' | 'legacy-ping'; length: number }
+export interface Opening {
+  kind: 'frames' | 'proxy-header' | 'legacy-ping' | 'undecided'
+  /** Of what comes before the frames. If that is undecided, the bytes needed to go on. */
+  length: number
+}
 
 const PROXY_V1 = Buffer.from('PROXY ')
 const PROXY_V1_MAX_BYTES = 107
@@ -17,16 +21,16 @@ export function isShortLegacyPing(data: Buffer): boolean {
 
 export function readOpening(data: Buffer): Opening {
   const whole = (kind: 'proxy-header' | 'legacy-ping', header: number): Opening => {
-    const length = data.length < header ? header : header + data.readUInt16BE(header - 2)
-    return data.length < length ? { kind: 'undecided' } : { kind, length }
+    const length = data.length < header ? data.length + 1 : header + data.readUInt16BE(header - 2)
+    return { kind: data.length < length ? 'undecided' : kind, length }
   }
   if (startsLike(data, PROXY_V2)) return whole('proxy-header', PROXY_V2.length + 4)
   if (startsLike(data, PING_HOST)) return whole('legacy-ping', PING_HOST_HEADER_BYTES)
-  if (!startsLike(data, PROXY_V1)) return { kind: 'frames' }
+  if (!startsLike(data, PROXY_V1)) return { kind: 'frames', length: 0 }
   const line = /^PROXY [\w .:]+\r\n/.exec(data.toString('latin1', 0, PROXY_V1_MAX_BYTES))
   if (line) return { kind: 'proxy-header', length: line[0].length }
   if (data.length >= PROXY_V1_MAX_BYTES) throw new ProtocolError('the PROXY protocol header is malformed')
-  return { kind: 'undecided' }
+  return { kind: 'undecided', length: data.length + 1 }
 }
 
 function startsLike(data: Buffer, signature: Buffer): boolean {

@@ -1,6 +1,5 @@
 import { inflateSync } from 'node:zlib'
 import { FieldReader, ProtocolError } from './fields.ts'
-import { MAX_INFLATED_BYTES } from './frames.ts'
 import { inflatePrefix } from './inflate-prefix.ts'
 
 /** Enough for an id and any spelling of a 64-character channel. */
@@ -19,7 +18,7 @@ export class Packet {
   constructor(data: Buffer, start: number, end: number, compression: boolean) {
     const frame = new FieldReader(data, start, end)
     const declared = compression ? frame.varInt() : 0
-    if (declared < 0 || declared > MAX_INFLATED_BYTES) throw new ProtocolError('a packet inflates to over 8 MiB')
+    if (declared < 0) throw new ProtocolError('a packet declares a negative size')
     this.#frame = frame
     this.#deflated = declared > 0
     this.size = declared || end - frame.at

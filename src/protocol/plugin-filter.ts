@@ -12,7 +12,7 @@ export interface PluginEvents {
   readonly channels: ReadonlySet<string>
   /** Bus messages pass as well as being reported, because Velocity relays them. */
   readonly gateway: boolean
-  /** `data` is only lent. */
+  /** `data` may be a view of a larger chunk. */
   message(channel: string, data: Buffer): void
   dropped(channel: string, reason: 'from-client' | 'too-large'): void
   /** The backend says that it listens, or no longer listens, on these channels. */

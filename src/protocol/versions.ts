@@ -18,5 +18,7 @@ export const LOGIN = {
 
 export const INTENT = { status: 1, login: 2, transfer: 3 } as const
 
+/** 1.8. */
+export const OLDEST_PROTOCOL = 47
 /** 1.13, which gave channels their namespaces. */
 export const NAMESPACED_PROTOCOL = 393

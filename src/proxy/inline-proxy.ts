@@ -15,7 +15,8 @@ export interface InlineProxyOptions extends ProxyOptions {
 export class InlineProxy implements ProxyServer {
   /** @internal */
   readonly router: Router
-  readonly #edge: ProxyEdge
+  /** @internal */
+  readonly edge: ProxyEdge
   readonly #options: InlineProxyOptions
   readonly #routes = new Map<string, Route>()
 
@@ -23,17 +24,17 @@ export class InlineProxy implements ProxyServer {
     const logger = options.logger ?? console
     this.#options = options
     this.router = new Router(logger, (envelope, backends) => this.#route(envelope, [...backends] as Endpoint[]))
-    this.#edge = new ProxyEdge(this.router, logger)
+    this.edge = new ProxyEdge(this.router, logger)
   }
 
   /** Binds every listener, or none. */
   async listen(): Promise<void> {
-    await applyPlans([this.#edge.plan(this.#options)])
+    await applyPlans([this.edge.plan(this.#options)])
   }
 
   /** Where the listener of this server is bound. */
   address(name: string): { host: string; port: number } {
-    return this.#edge.address(name)
+    return this.edge.address(name)
   }
 
   intercept(channel: string, route: Route): () => void {
@@ -43,7 +44,7 @@ export class InlineProxy implements ProxyServer {
     }
     this.#routes.set(channel, route)
     this.router.channels.add(channel)
-    this.#edge.registerChannels()
+    this.edge.registerChannels()
     return () => {
       this.#routes.delete(channel)
       this.router.channels.delete(channel)
@@ -52,7 +53,7 @@ export class InlineProxy implements ProxyServer {
 
   /** Stops accepting, waits up to `drainMs` for players to leave, then ends the connections that are left. */
   async close({ drainMs = 0 }: { drainMs?: number } = {}): Promise<void> {
-    await this.#edge.close(drainMs)
+    await this.edge.close(drainMs)
     this.router.close()
   }
 

@@ -7,7 +7,7 @@ export interface Limits {
   loginSeconds: number
   /** Held for one slow player before the relay stops reading from the backend on that connection. */
   readAheadBytes: number
-  /** Held for all slow players together. */
+  /** Held for all connections together: backlogs, and frames that have not finished arriving. */
   totalReadAheadBytes: number
 }
 

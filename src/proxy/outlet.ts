@@ -1,11 +1,8 @@
 import type { Socket } from 'node:net'
-import type { Sink } from '../protocol/frame-walker.ts'
-import type { ReadBuffer } from './read-buffer.ts'
+import { CHUNK_OVERHEAD } from './memory.ts'
 
 /** Bytes that the kernel has not taken, past which a peer counts as stalled. */
 export const STALLED_BYTES = 64 * 1024
-/** Roughly what Node keeps for each waiting write, so that many tiny ones cannot slip under a limit. */
-const WRITE_OVERHEAD = 256
 const BATCH_BYTES = 16 * 1024
 
 export interface OutletEvents {
@@ -15,63 +12,68 @@ export interface OutletEvents {
   backlogChanged(bytes: number): void
 }
 
-/** The writing half of one socket. It counts what the peer has yet to take. */
-export class Outlet implements Sink {
+/** The writing half of one socket. It gathers frames into few writes, and counts what the peer has yet to take. */
+export class Outlet {
   backlog = 0
-  /** Nothing more is written. */
-  shut = false
-  readonly #source: ReadBuffer
   readonly #events: OutletEvents
-  #batch: Buffer[] = []
-  #batchBytes = 0
+  #socket: Socket | undefined
+  #gathered: Buffer[] = []
+  #gatheredBytes = 0
+  #unfinishedWrites = 0
 
-  /** `source` is the memory that forwarded bytes are in. */
-  constructor(source: ReadBuffer, events: OutletEvents) {
-    this.#source = source
+  constructor(events: OutletEvents) {
     this.#events = events
   }
 
-  forward(data: Buffer, start: number, end: number): void {
-    if (this.shut) return
-    this.flush()
-    const socket = this.#events.socket()
-    const view = data.subarray(start, end)
-    if (socket.connecting || socket.writableLength > 0) {
-      this.#writeCounted(socket, Buffer.from(view))
-      return
-    }
-    // The usual case: the kernel takes it all before `write` returns, and nothing is copied.
-    socket.write(view)
-    if (socket.writableLength > 0) this.#source.lent = true
+  get stalled(): boolean {
+    return this.backlog >= STALLED_BYTES
   }
 
-  /** A burst's frames go out in few writes. */
-  insert(frame: Buffer): void {
-    if (this.shut) return
-    if (this.#batch.push(frame) === 1) process.nextTick(() => this.flush())
-    this.#batchBytes += frame.length
-    if (this.#batchBytes >= BATCH_BYTES) this.flush()
+  /** Nothing leaves before a flush. */
+  readonly add = (frames: Buffer): void => {
+    this.#gathered.push(frames)
+    this.#gatheredBytes += frames.length
+  }
+
+  /** For a burst that comes one frame at a time. */
+  flushSoon(): void {
+    if (this.#gatheredBytes >= BATCH_BYTES) this.flush()
+    else if (this.#gathered.length === 1) process.nextTick(() => this.flush())
   }
 
   flush(): void {
-    if (this.#batch.length === 0) return
-    const bytes = this.#batch.length === 1 ? (this.#batch[0] as Buffer) : Buffer.concat(this.#batch)
-    this.#batch = []
-    this.#batchBytes = 0
-    if (this.shut) return
-    const socket = this.#events.socket()
-    if (socket.writableLength > 0) this.#writeCounted(socket, bytes)
-    else socket.write(bytes)
+    const pieces = this.#gathered
+    if (pieces.length === 0) return
+    this.#gathered = []
+    this.#gatheredBytes = 0
+    this.#socket ??= this.#events.socket()
+    const socket = this.#socket
+    if (!socket.writable) return
+    // What must wait is copied, as a view would keep its whole chunk alive.
+    if (socket.writableLength > 0) this.#write(socket, Buffer.concat(pieces))
+    else if (pieces.length === 1) this.#write(socket, pieces[0] as Buffer)
+    else {
+      socket.cork()
+      for (const piece of pieces) this.#write(socket, piece)
+      socket.uncork()
+    }
+    this.#recount()
   }
 
-  #writeCounted(socket: Socket, bytes: Buffer): void {
-    const cost = bytes.length + WRITE_OVERHEAD
-    this.#count(cost)
-    socket.write(bytes, () => this.#count(-cost))
+  #write(socket: Socket, bytes: Buffer): void {
+    this.#unfinishedWrites++
+    socket.write(bytes, this.#onWritten)
   }
 
-  #count(bytes: number): void {
-    this.backlog += bytes
-    this.#events.backlogChanged(bytes)
+  readonly #onWritten = (): void => {
+    this.#unfinishedWrites--
+    this.#recount()
+  }
+
+  #recount(): void {
+    const bytes = this.#socket?.destroyed ? 0 : (this.#socket?.writableLength ?? 0)
+    const growth = (bytes && bytes + this.#unfinishedWrites * CHUNK_OVERHEAD) - this.backlog
+    this.backlog += growth
+    if (growth !== 0) this.#events.backlogChanged(growth)
   }
 }

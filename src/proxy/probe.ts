@@ -1,15 +1,14 @@
 import { once } from 'node:events'
 import { connect } from 'node:net'
 import type { Address } from '../base/address.ts'
-import { reasonOf } from '../base/errors.ts'
+import { isOutOfFiles, reasonOf } from '../base/errors.ts'
 import { FieldReader, string, varInt } from '../protocol/fields.ts'
 import { encodeFrame, UNCOMPRESSED } from '../protocol/frames.ts'
-import { INTENT, LOGIN } from '../protocol/versions.ts'
+import { INTENT, LOGIN, OLDEST_PROTOCOL } from '../protocol/versions.ts'
 
 const PROBE_MS = 3000
 /** A status reply with a favicon and a mod list fits many times over. */
 const MAX_REPLY_BYTES = 256 * 1024
-const OLDEST_PROTOCOL = 47
 
 export interface Probe {
   /** Why no connection could be made. */
@@ -24,7 +23,7 @@ export async function probe(address: Address, tryLogin: boolean): Promise<Probe>
   try {
     status = await firstReply(address, OLDEST_PROTOCOL, INTENT.status, varInt(0))
   } catch (error) {
-    return { down: reasonOf(error) }
+    return isOutOfFiles(error) ? {} : { down: reasonOf(error) }
   }
   try {
     status?.varInt()

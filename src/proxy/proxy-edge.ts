@@ -1,19 +1,20 @@
 import { createServer, type Socket } from 'node:net'
-import { type Address, formatAddress, MINECRAFT_PORT, parseAddress } from '../base/address.ts'
+import { type Address, formatAddress, MINECRAFT_PORT, parseAddress, reaches } from '../base/address.ts'
 import { CraftbusError } from '../base/errors.ts'
-import { type Logger, QuietLog } from '../base/logger.ts'
+import type { Logger } from '../base/logger.ts'
 import { type Plan, Port } from '../base/ports.ts'
 import { type Deferred, deferred } from '../base/timing.ts'
 import { loginDisconnect, UNCOMPRESSED } from '../protocol/frames.ts'
 import { BUILT_IN_IDS, type PacketIds } from '../protocol/versions.ts'
 import type { Router } from '../relay/router.ts'
 import { allowList } from './allow-list.ts'
-import { Backend, type Shared, SOCKET_OPTIONS } from './backend.ts'
+import { Backend } from './backend.ts'
+import { ProxyContext, type ProxyKind, SOCKET_OPTIONS } from './context.ts'
 import { DEFAULT_LIMITS, type Limits } from './limits.ts'
-import { Session } from './session.ts'
+import { Session, type SessionOwner } from './session.ts'
 
 export interface ServerOptions {
-  /** Where Velocity connects, as `host:port`. Port 0 picks a free one. */
+  /** Where the proxy connects, as `host:port`. Port 0 picks a free one. */
   listen: string
   /** The real server. */
   backend: string
@@ -25,6 +26,8 @@ export interface ServerOptions {
 
 export interface ProxyOptions {
   servers: Record<string, ServerOptions>
+  /** The program in front. Default: `velocity`. */
+  proxy?: ProxyKind
   limits?: Partial<Limits>
   /** Packet ids by protocol number, for releases newer than this package. */
   protocols?: Record<number, PacketIds>
@@ -32,40 +35,43 @@ export interface ProxyOptions {
 
 interface Listener {
   readonly port: Port
-  readonly backend: Backend
+  backend: Backend
   readonly allows: ((ip: string) => boolean) | undefined
 }
 
-const FULL = loginDisconnect('The network has too many connections. Try again in a moment.', UNCOMPRESSED)
+const FULL = 'The network has too many connections. Try again in a moment.'
+const FULL_LINGER_MS = 500
 
 /** The edge in the players' path: a listener for each backend, and each backend as a receiver. */
 export class ProxyEdge {
-  readonly #shared: Shared
+  readonly context: ProxyContext
+  readonly sessions = new Set<Session>()
   /** By where they listen. */
   #listeners = new Map<string, Listener>()
-  /** By address, so that a renamed one does not get each message twice. A removed one stays until it is empty. */
-  readonly #backends = new Map<string, Backend>()
   #byName = new Map<string, Listener>()
-  #connections = 0
+  /** Those that a reload has left without a listener. Each stays until it is empty. */
+  readonly #retired = new Set<Backend>()
+  readonly #owner: SessionOwner = {
+    reached: (backend, address) => this.#reached(backend, address),
+    closed: (session) => {
+      this.sessions.delete(session)
+      if (this.sessions.size === 0) this.#emptied?.resolve()
+      if (this.#retired.has(session.backend)) this.#dropIfEmpty(session.backend)
+    },
+  }
   #emptied: Deferred<void> | undefined
 
   constructor(router: Router, logger: Logger) {
-    this.#shared = {
-      router,
-      log: new QuietLog(logger),
-      limits: DEFAULT_LIMITS,
-      protocols: BUILT_IN_IDS,
-      readAhead: 0,
-      sessionClosed: () => {
-        if (--this.#connections === 0) this.#emptied?.resolve()
-        if (this.#backends.size > this.#listeners.size) this.#dropRetired()
-      },
-    }
+    this.context = new ProxyContext(router, logger)
   }
 
-  /** Those that have a listener. */
+  /** Those that have a listener, or had one when the drain began. */
   get backends(): Backend[] {
     return [...this.#listeners.values()].map(({ backend }) => backend)
+  }
+
+  get retired(): Backend[] {
+    return [...this.#retired]
   }
 
   address(name: string): Address {
@@ -77,34 +83,39 @@ export class ProxyEdge {
   /** Applying it closes no connection. */
   plan(options: ProxyOptions): Plan {
     const keys = new Set<string>()
+    const known = [...this.backends, ...this.#retired]
     const wanted = Object.entries(options.servers).map(([name, server]) => {
       const address = parseAddress(server.listen)
       const key = address.port === 0 ? `${address.host} ${name}` : formatAddress(address)
       const target = parseAddress(server.backend, MINECRAFT_PORT)
       const gateway = !!server.gateway
-      const existing = this.#backends.get(formatAddress(target))
-      if (existing && existing.gateway !== gateway && existing.sessions.size > 0)
+      // A server that is renamed or respelled stays one backend, or it would get each message twice.
+      const existing = known.find((backend) => reaches(target, backend.address))
+      if (existing && existing.gateway !== gateway && this.#isUsed(existing))
         throw new CraftbusError('INVALID_CONFIG', `servers.${name}.gateway can change only while the server is empty`)
+      const backend = existing?.gateway === gateway ? existing : new Backend(name, target, gateway, this.context)
+      if (backend !== existing) known.unshift(backend)
       // A second server on one address gets a port of its own, whose failure to bind names it.
       const port = (!keys.has(key) && this.#listeners.get(key)?.port) || this.#newPort(key, address, name)
       keys.add(key)
-      return { name, key, port, target, gateway, allows: server.allowFrom && allowList(server.allowFrom) }
+      return { name, key, target, listener: { port, backend, allows: server.allowFrom && allowList(server.allowFrom) } }
     })
     const added = Object.entries(options.protocols ?? {}).map(([protocol, ids]) => [Number(protocol), ids] as const)
     return {
       current: [...this.#listeners.values()].map(({ port }) => port),
-      wanted: wanted.map(({ port }) => port),
+      wanted: wanted.map(({ listener }) => listener.port),
       apply: () => {
-        this.#listeners = new Map()
-        this.#byName = new Map()
-        for (const { name, key, port, target, gateway, allows } of wanted) {
-          const listener = { port, allows, backend: this.#backendAt(target, gateway, name) }
-          this.#listeners.set(key, listener)
-          this.#byName.set(name, listener)
+        for (const backend of this.backends) this.#retired.add(backend)
+        this.#listeners = new Map(wanted.map(({ key, listener }) => [key, listener]))
+        this.#byName = new Map(wanted.map(({ name, listener }) => [name, listener]))
+        for (const { name, target, listener } of wanted) {
+          this.#retired.delete(Object.assign(listener.backend, { name, address: target }))
+          this.context.router.receivers.add(listener.backend)
         }
-        this.#shared.protocols = new Map([...BUILT_IN_IDS, ...added])
-        this.#shared.limits = { ...DEFAULT_LIMITS, ...options.limits }
-        this.#dropRetired()
+        for (const backend of this.#retired) this.#dropIfEmpty(backend)
+        this.context.proxy = options.proxy ?? 'velocity'
+        this.context.protocols = new Map([...BUILT_IN_IDS, ...added])
+        this.context.limits = { ...DEFAULT_LIMITS, ...options.limits }
         this.registerChannels()
       },
     }
@@ -112,78 +123,66 @@ export class ProxyEdge {
 
   /** The router may have channels that the backends have not been told of. */
   registerChannels(): void {
-    for (const session of this.#sessions()) session.registerChannels()
+    for (const session of this.sessions) session.registerChannels()
   }
 
-  /** Stops accepting, waits up to `drainMs` for players to leave, then ends the connections that are left. */
+  /** Frees the ports, waits up to `drainMs` for players to leave, then ends the connections that are left. */
   async close(drainMs = 0): Promise<void> {
     for (const { port } of this.#listeners.values()) port.close()
-    this.#listeners.clear()
-    this.#byName.clear()
-    const endAll = (): void => {
-      for (const session of this.#sessions()) session.refuse('The network is restarting. Try again in a moment.')
-    }
-    const deadline = setTimeout(endAll, drainMs)
+    const deadline = setTimeout(() => {
+      for (const session of this.sessions) session.refuse('The network is restarting. Try again in a moment.')
+    }, drainMs)
     this.#emptied ??= deferred()
-    if (this.#connections > 0) await this.#emptied.promise
+    if (this.sessions.size > 0) await this.#emptied.promise
     this.#emptied = undefined
     clearTimeout(deadline)
-    this.#dropRetired()
-    this.#shared.log.close()
+    this.plan({ servers: {} }).apply()
+    this.context.log.close()
   }
 
   #newPort(key: string, address: Address, name: string): Port {
-    const server = createServer({ ...SOCKET_OPTIONS, pauseOnConnect: true }, (socket) => this.#accept(socket, key))
-    return new Port(server, address, `servers.${name}.listen`, this.#shared.log)
+    const server = createServer(SOCKET_OPTIONS, (socket) => this.#accept(socket, key))
+    return new Port(server, address, `servers.${name}.listen`, this.context.log)
   }
 
-  #backendAt(address: Address, gateway: boolean, name: string): Backend {
-    const { receivers } = this.#shared.router
-    let backend = this.#backends.get(formatAddress(address))
-    if (backend?.gateway !== gateway) {
-      if (backend) receivers.delete(backend)
-      backend = new Backend(name, address, gateway, this.#shared)
-      this.#backends.set(formatAddress(address), backend)
-      receivers.add(backend)
-    }
-    backend.name = name
-    return backend
+  /** A host name and its IP address show themselves as one server only once both have been dialled. */
+  #reached(backend: Backend, address: string): void {
+    const earlier = this.retired.find((other) => other.reached === address && other.gateway === backend.gateway)
+    const listener = [...(earlier ? this.#listeners.values() : [])].find((each) => each.backend === backend)
+    if (earlier && listener && backend.pool.players === 0) {
+      listener.backend = Object.assign(earlier, { name: backend.name, address: backend.address })
+      this.#retired.delete(earlier)
+      this.context.router.receivers.delete(backend)
+      for (const session of this.sessions) if (session.backend === backend) session.backend = earlier
+    } else backend.reached = address
   }
 
-  #dropRetired(): void {
-    const current = new Set(this.backends)
-    for (const [key, backend] of this.#backends) {
-      if (current.has(backend) || backend.sessions.size > 0) continue
-      this.#backends.delete(key)
-      this.#shared.router.receivers.delete(backend)
-    }
+  #isUsed(backend: Backend): boolean {
+    for (const session of this.sessions) if (session.backend === backend) return true
+    return false
+  }
+
+  #dropIfEmpty(backend: Backend): void {
+    if (this.#isUsed(backend)) return
+    this.#retired.delete(backend)
+    this.context.router.receivers.delete(backend)
   }
 
   #accept(socket: Socket, key: string): void {
     const { backend, allows } = this.#listeners.get(key) ?? {}
-    const { maxConnections } = this.#shared.limits
+    const { maxConnections } = this.context.limits
     const ip = socket.remoteAddress
+    this.context.checkFilesLeft()
     if (!backend || !ip) socket.destroy()
     else if (allows && !allows(ip)) {
       backend.warn('stranger', `Refused a connection from ${ip}, which is not in servers.${backend.name}.allow-from`)
       socket.destroy()
-    } else if (this.#connections >= maxConnections) {
-      backend.warn(
-        'full',
-        `Refused a connection to ${backend.name}: limits.max-connections (${maxConnections}) is reached`,
-      )
-      socket
-        .on('error', () => {})
-        .resume()
-        .end(FULL)
-      setTimeout(() => socket.destroy(), 500).unref()
-    } else {
-      this.#connections++
-      backend.sessions.add(new Session(socket, backend))
-    }
-  }
-
-  #sessions(): Session[] {
-    return [...this.#backends.values()].flatMap((backend) => [...backend.sessions])
+    } else if (this.sessions.size >= maxConnections) {
+      const why = `limits.max-connections (${maxConnections}) is reached`
+      backend.warn('full', `Refused a connection to ${backend.name}: ${why}`)
+      socket.on('error', () => {}).resume()
+      socket.end(loginDisconnect(this.context.withFallback(FULL), UNCOMPRESSED))
+      setTimeout(() => socket.destroy(), FULL_LINGER_MS).unref()
+    } else this.sessions.add(new Session(socket, backend, this.context, this.#owner))
   }
 }

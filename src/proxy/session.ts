@@ -1,75 +1,78 @@
-import type { Socket } from 'node:net'
+import { connect, type Socket } from 'node:net'
+import { formatAddress } from '../base/address.ts'
 import { canCarry } from '../protocol/channels.ts'
-import { ConnectionFilter } from '../protocol/connection-filter.ts'
-import { loginDisconnect, PluginFrames } from '../protocol/frames.ts'
+import { ConnectionFilter, type FilterEvents } from '../protocol/connection-filter.ts'
+import type { Progress } from '../protocol/frame-walker.ts'
+import { loginDisconnect } from '../protocol/frames.ts'
+import type { Change } from '../protocol/states.ts'
 import type { Carrier } from '../relay/carrier-pool.ts'
 import type { Envelope } from '../relay/envelope.ts'
-import { adopt } from './adopt.ts'
 import type { Backend } from './backend.ts'
-import { Outlet, STALLED_BYTES } from './outlet.ts'
-import { ReadBuffer } from './read-buffer.ts'
+import { type ProxyContext, SOCKET_OPTIONS } from './context.ts'
+import type { Players } from './players.ts'
+import { type Side, Splice } from './splice.ts'
 
+const CONNECT_MS = 5000
 /** How long `FE` or `FE 01` may stand alone before it is taken for an old ping. */
 const LEGACY_PING_MS = 500
-/** For a slow player to read the last bytes, which may hold a kick reason. */
-const LINGER_MS = 30_000
-/** For a peer that was refused to read why. */
-const REFUSED_LINGER_MS = 2000
+/** For a peer to read the last bytes, which may hold a kick reason. */
+const LINGER_MS = { ending: 30_000, refused: 2000 }
 
-/** So that a message is encoded once, however many backends it goes to and however long it waits. */
-const encoded = new WeakMap<Envelope, PluginFrames>()
+/**
+ * - `dialling`: until the backend's socket connects
+ * - `logging-in`: until the backend accepts the login. A ping gets no further
+ * - `open`: the only stage with no deadline
+ * - `ending`: one side has ended, and the other's last bytes still pass
+ * - `refused`: the relay has ended it, and passes nothing more
+ */
+type Stage = 'dialling' | 'logging-in' | 'open' | 'ending' | 'refused' | 'closed'
 
-/** One connection through the relay: a client's socket, the backend's, and the filter between them. */
+export interface SessionOwner {
+  /** The owner may now move the session to a backend that it knows under another spelling. */
+  reached(backend: Backend, address: string): void
+  closed(session: Session): void
+}
+
+/** One connection through the relay, from its accept to its close, and as a carrier in between. */
 export class Session implements Carrier {
-  readonly #backend: Backend
-  readonly #client: Socket
-  #server: Socket | undefined
+  backend: Backend
+  readonly #context: ProxyContext
+  readonly #owner: SessionOwner
+  readonly #splice: Splice
   readonly #filter: ConnectionFilter
-  readonly #fromClient = new ReadBuffer()
-  readonly #fromServer = new ReadBuffer()
-  readonly #toClient: Outlet
-  readonly #toServer: Outlet
-  /** The deadline for logging in, and later the one for closing. */
+  #stage: Stage = 'dialling'
   #deadline: NodeJS.Timeout
-  #ending = false
-  /** After a fault, what arrives is thrown away. It is still read: closing on unread bytes loses the last ones sent. */
-  #failed = false
-  #resting = false
-  readonly #ended = { client: false, server: false }
+  #login: ReturnType<Players['join']> | undefined
 
-  constructor(accepted: Socket, backend: Backend) {
-    const { shared } = backend
-    const client = adopt(accepted, (chunk) => this.#attempt(() => this.#onClientData(chunk)))
-    this.#client = client
-    this.#backend = backend
-    this.#toClient = new Outlet(this.#fromServer, {
-      socket: () => client,
-      backlogChanged: (bytes) => {
-        shared.readAhead += bytes
-        this.#onBacklog(this.#toClient, bytes)
-      },
+  constructor(client: Socket, backend: Backend, context: ProxyContext, owner: SessionOwner) {
+    this.backend = backend
+    this.#context = context
+    this.#owner = owner
+    this.#splice = new Splice(client, context, {
+      dial: () => this.#dial(),
+      readClient: (data) => this.#readClient(data),
+      readBackend: (data) => this.#filter.readBackend(data),
+      failed: (error) => this.refuse(this.backend.explainFault(error)),
+      evict: () => this.#evict(),
+      ended: (side) => this.#onEnd(side),
+      unstalled: () => this.backend.pool.wake(),
+      closed: () => this.#enter('closed'),
     })
-    this.#toServer = new Outlet(this.#fromClient, {
-      socket: () => this.#server ?? this.#dial(),
-      backlogChanged: (bytes) => this.#onBacklog(this.#toServer, bytes),
-    })
-    this.#filter = new ConnectionFilter(
-      backend.filterEvents(this, () => this.#ending || clearTimeout(this.#deadline)),
-      this.#toServer,
-      this.#toClient,
-    )
-    this.#deadline = setTimeout(() => this.#timeOut(), shared.limits.loginSeconds * 1000)
-    this.#watch(client, 'client')
+    this.#filter = new ConnectionFilter(this.#filterEvents(), this.#splice.toBackend.add, this.#splice.toClient.add)
+    this.#deadline = setTimeout(() => this.#timeOut(), context.limits.loginSeconds * 1000)
+  }
+
+  get inWorld(): boolean {
+    return this.#stage === 'open' && this.#filter.inWorld
   }
 
   get available(): boolean {
-    const stalled =
-      this.#toServer.backlog >= STALLED_BYTES || (this.#backend.gateway && this.#toClient.backlog >= STALLED_BYTES)
-    return this.#filter.carrying && !stalled
+    const { toBackend, toClient } = this.#splice
+    return this.inWorld && !toBackend.stalled && !(this.backend.gateway && toClient.stalled)
   }
 
-  get protocol(): number {
-    return this.#filter.protocol
+  get leaving(): boolean {
+    return this.#login?.player.isLeaving(this) ?? false
   }
 
   supports(channel: string): boolean {
@@ -77,149 +80,118 @@ export class Session implements Carrier {
   }
 
   carry(envelope: Envelope): void {
-    const frames = encoded.get(envelope) ?? new PluginFrames(envelope.channel, envelope.data)
-    encoded.set(envelope, frames)
-    this.#filter.inject(frames)
+    this.#filter.inject(this.#context.framesOf(envelope))
+    this.#splice.toBackend.flushSoon()
+    if (this.backend.gateway) this.#splice.toClient.flushSoon()
   }
 
   registerChannels(): void {
     this.#filter.registerChannels()
+    this.#splice.toBackend.flush()
   }
 
   /** Ends the connection. A client that is logging in is told why. */
   refuse(reason: string): void {
-    if (this.#failed) return
-    this.#failed = true
-    if (this.#filter.clientbound.state === 'login')
-      this.#toClient.insert(loginDisconnect(reason, this.#filter.threshold))
-    this.#ended.client = this.#ended.server = true
-    this.#ending = false
-    this.#end(REFUSED_LINGER_MS)
+    if (this.#stage === 'refused' || this.#stage === 'closed') return
+    this.#enter('refused')
+    if (this.#filter.states.backend === 'login') {
+      // A player who is switching stays where they are, and must not be sent to a lobby.
+      const text = this.#login?.player.inWorld ? reason : this.#context.withFallback(reason)
+      this.#splice.toClient.add(loginDisconnect(text, this.#filter.threshold))
+    }
+    this.#splice.passOnEnd('backend')
   }
 
+  #enter(stage: Stage): void {
+    if (this.#stage === 'closed') return
+    this.#stage = stage
+    if (stage === 'logging-in') return
+    clearTimeout(this.#deadline)
+    if (stage === 'open') return
+    this.backend.pool.remove(this)
+    if (stage !== 'ending') this.#splice.discardInput()
+    if (stage === 'ending' || stage === 'refused') {
+      this.#deadline = setTimeout(() => this.#splice.destroy(), LINGER_MS[stage])
+    } else {
+      this.#login?.leave()
+      this.#owner.closed(this)
+    }
+  }
+
+  #filterEvents(): FilterEvents {
+    return {
+      channels: this.#context.router.channels,
+      gateway: this.backend.gateway,
+      idsFor: (protocol) => this.#context.protocols.get(protocol),
+      changed: (change) => this.#onChange(change),
+      named: (name) => {
+        this.#login = this.#context.players.join(name, this)
+      },
+      kicked: (reason) => this.backend.refusedLogin(reason),
+      message: (channel, data) => this.backend.published(channel, data),
+      dropped: (channel, reason) => this.backend.dropped(channel, reason),
+      listening: (channels, listens) => this.backend.announced(channels, listens),
+    }
+  }
+
+  #onChange(change: Change): void {
+    if (this.#stage !== 'logging-in') this.backend.pool.wake()
+    // A PROXY header is passed on first, and so the backend may have connected before the handshake.
+    else if (change === 'loginHandshake') this.backend.addCarrier(this)
+    else if (change === 'loginSuccess' || change === 'loginSuccessIntoPlay') {
+      this.backend.acceptedLogin()
+      this.#enter('open')
+    }
+  }
+
+  #readClient(data: Buffer): Progress {
+    const progress = this.#filter.readClient(data)
+    if (this.#filter.states.client === 'opening' && data.length <= 2) {
+      setTimeout(() => {
+        this.#filter.clientPaused(this.#splice.fromClient.unread)
+        this.#splice.flush()
+      }, LEGACY_PING_MS).unref()
+    }
+    return progress
+  }
+
+  /** A host name is resolved each time. */
   #dial(): Socket {
-    const onread = { buffer: () => this.#fromServer.space, callback: (bytes: number) => this.#onServerData(bytes) }
-    this.#server = this.#backend.dial(onread, (reason) => this.refuse(reason))
-    this.#watch(this.#server, 'server')
-    return this.#server
-  }
-
-  #watch(socket: Socket, side: 'client' | 'server'): void {
-    const ended = (): void => {
-      this.#ended[side] = true
-      if (!this.#resting) this.#end(LINGER_MS)
-    }
-    socket.on('end', ended)
-    socket.on('error', () => {}) // 'close' follows, and a reset is how many players leave.
-    socket.on('close', () => {
-      ;(side === 'client' ? this.#toClient : this.#toServer).shut = true
-      ended()
-      if (!this.#client.destroyed || this.#server?.destroyed === false) return
-      clearTimeout(this.#deadline)
-      this.#failed = this.#ending = true
-      this.#backend.closed(this)
+    const socket = connect({ ...this.backend.address, ...SOCKET_OPTIONS, timeout: CONNECT_MS })
+    const down = (error: unknown): void => this.refuse(this.backend.explainDial(error))
+    socket.once('timeout', () => socket.destroy(new Error('no answer'))).once('error', down)
+    return socket.once('connect', () => {
+      socket.setTimeout(0).off('error', down)
+      this.#context.checkFilesLeft()
+      const address = formatAddress({ host: socket.remoteAddress ?? '', port: socket.remotePort ?? 0 })
+      this.#owner.reached(this.backend, address)
+      if (this.#stage !== 'dialling') return
+      this.#enter('logging-in')
+      if (this.#filter.states.backend === 'login') this.backend.addCarrier(this)
     })
   }
 
-  #onClientData(chunk: Buffer): void {
-    const buffer = this.#fromClient
-    buffer.append(chunk)
-    this.#read()
-    if (this.#filter.serverbound.state !== 'opening' || buffer.unread > 2) return
-    setTimeout(() => this.#filter.clientPaused(buffer.data.subarray(buffer.start, buffer.end)), LEGACY_PING_MS).unref()
-  }
-
-  #onServerData(bytes: number): true {
-    const buffer = this.#fromServer
-    buffer.end += bytes
-    this.#attempt(this.#read)
-    if (this.#failed) buffer.start = buffer.end
-    buffer.compact(true)
-    return true
-  }
-
-  /** The backend's bytes come first: they may be what a client's frame is waiting for. */
-  readonly #read = (): void => {
-    if (this.#resting) return
-    const filter = this.#filter
-    const server = this.#fromServer
-    const client = this.#fromClient
-    let tired = false
-    if (server.unread > 0) {
-      server.start = filter.readBackend(server.data, server.start, server.end)
-      tired = filter.clientbound.walker.tired
-    }
-    if (client.unread > 0) {
-      client.start = filter.readClient(client.data, client.start, client.end)
-      client.compact(false)
-      tired ||= filter.serverbound.walker.tired
-    }
-    if (tired) this.#rest()
-  }
-
-  /** Lets every other connection have a turn before this one's remaining frames. */
-  #rest(): void {
-    this.#resting = true
-    this.#throttle()
-    setImmediate(() => {
-      this.#resting = false
-      this.#attempt(this.#read)
-      if (!this.#resting && (this.#ended.client || this.#ended.server)) this.#end(LINGER_MS)
-      this.#throttle()
-    })
-  }
-
-  #onBacklog(outlet: Outlet, bytes: number): void {
-    this.#throttle()
-    if (outlet.backlog < STALLED_BYTES && outlet.backlog - bytes >= STALLED_BYTES) this.#backend.pool.wake()
-  }
-
-  #throttle(): void {
-    const { limits, readAhead } = this.#backend.shared
-    const allowed = readAhead < limits.totalReadAheadBytes ? limits.readAheadBytes : 0
-    const hold = (socket: Socket | undefined, outlet: Outlet, limit: number): void => {
-      const full = this.#resting || (!outlet.shut && outlet.backlog >= limit)
-      if (full) socket?.pause()
-      else if (socket?.isPaused()) socket.resume()
-    }
-    hold(this.#client, this.#toServer, STALLED_BYTES)
-    hold(this.#server, this.#toClient, Math.max(STALLED_BYTES, allowed))
-  }
-
-  #attempt(step: () => void): void {
-    if (this.#failed) return
-    try {
-      step()
-    } catch (error) {
-      this.refuse(this.#backend.explain(error, this.protocol))
-    }
+  #onEnd(side: Side): void {
+    const stage = this.#stage
+    if (side === 'backend' && stage === 'logging-in' && this.#filter.states.backend === 'login')
+      this.backend.refusedLogin('')
+    if (stage !== 'ending' && stage !== 'refused') this.#enter('ending')
+    this.#splice.passOnEnd(side)
   }
 
   #timeOut(): void {
-    const seconds = this.#backend.shared.limits.loginSeconds
-    if (this.#filter.clientbound.state === 'login') {
-      this.#backend.warn('login', `A login to ${this.#backend.name} took over limits.login-seconds (${seconds})`)
-    }
+    const { name } = this.backend
+    if (this.#filter.states.backend === 'login')
+      this.backend.warn(
+        'login',
+        `A login to ${name} took over limits.login-seconds (${this.#context.limits.loginSeconds})`,
+      )
     this.refuse('The login took too long.')
   }
 
-  /** Passes on the end of each side that has ended. A backend's last bus messages still count after its player left. */
-  #end(lingerMs: number): void {
-    this.#backend.pool.remove(this)
-    const shut = (outlet: Outlet, socket: Socket | undefined): void => {
-      outlet.flush()
-      outlet.shut = true
-      socket?.end()
-    }
-    shut(this.#toServer, this.#server)
-    if (this.#ended.server || !this.#server) shut(this.#toClient, this.#client)
-    this.#throttle()
-    if (this.#ending) return
-    this.#ending = true
-    clearTimeout(this.#deadline)
-    this.#deadline = setTimeout(() => {
-      this.#client.destroy()
-      this.#server?.destroy()
-    }, lingerMs)
+  #evict(): void {
+    const why = 'limits.total-read-ahead-mib is reached, and it held the most in unfinished frames for the longest'
+    this.backend.warn('memory', `Closed a connection to ${this.backend.name}: ${why}`)
+    this.refuse('The network is overloaded. Try again in a moment.')
   }
 }

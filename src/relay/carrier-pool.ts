@@ -6,6 +6,8 @@ import { FairQueue, type Queued } from './fair-queue.ts'
 export interface Carrier {
   /** Inside the safe window, and not stalled. */
   readonly available: boolean
+  /** Its player is switching servers, and what is written in the last moment before the close is lost. */
+  readonly leaving: boolean
   supports(channel: string): boolean
   carry(envelope: Envelope): void
 }
@@ -14,6 +16,8 @@ export interface PoolOptions {
   messagesPerSecond(): number
   /** One budget for all the carriers, for when the messages end up on a single connection further on. */
   sharedBudget: boolean
+  /** For pools whose queues should share each message's bytes. */
+  copies?: WeakMap<Envelope, Envelope>
   /** The end of a message that was queued. */
   settled(envelope: Envelope, outcome: Outcome): void
 }
@@ -23,14 +27,15 @@ const MAX_BURST = 500
 const BURST_SECONDS = 5
 /** Longer than a full queue takes at the default rate, and than most resource pack downloads. */
 const MAX_WAIT_MS = 120_000
-const MIN_PAUSE_MS = 10
+/** So that a queue leaves in few writes. Spread, so that many backends' queues do not move in one burst. */
+const PAUSE_MS = { min: 35, spread: 20 }
 const IDLE_PAUSE_MS = 1000
 
 /** Gets messages to one backend through its players, as fast as is safe for them. */
 export class CarrierPool {
   readonly #options: PoolOptions
   readonly #budgets = new Map<Carrier, Budget>()
-  readonly #queue = new FairQueue()
+  readonly #queue: FairQueue
   readonly #shared: Budget | undefined
   /** Messages stay on this one while they can, which keeps them in order. */
   #current: Carrier | undefined
@@ -40,6 +45,7 @@ export class CarrierPool {
 
   constructor(options: PoolOptions) {
     this.#options = options
+    this.#queue = new FairQueue(options.copies ?? new WeakMap(), (evicted) => options.settled(evicted, 'overflow'))
     this.#shared = options.sharedBudget ? this.#newBudget() : undefined
   }
 
@@ -72,11 +78,10 @@ export class CarrierPool {
 
   deliver(envelope: Envelope): Outcome {
     if (this.#budgets.size === 0) return 'no-player'
-    const now = performance.now()
-    if (this.#queue.size === 0 && this.#send(envelope, now)) return 'sent'
+    if (this.#queue.size === 0 && this.#send(envelope, performance.now())) return 'sent'
     if (!this.#supports(envelope.channel)) return 'old-client'
-    if (!this.#queue.push(envelope, now, (evicted) => this.#options.settled(evicted, 'overflow'))) return 'overflow'
-    if (!this.#timer) this.#drainIn(MIN_PAUSE_MS)
+    if (!this.#queue.push(envelope)) return 'overflow'
+    if (!this.#timer) this.#drainIn(PAUSE_MS.min + Math.random() * PAUSE_MS.spread)
     return 'queued'
   }
 
@@ -88,18 +93,22 @@ export class CarrierPool {
   }
 
   #supports(channel: string): boolean {
+    if (this.#current?.supports(channel)) return true
     for (const carrier of this.#budgets.keys()) if (carrier.supports(channel)) return true
     return false
   }
 
+  /** A carrier that is leaving is used only when no other could take the message, now or after its budget's wait. */
   #send(envelope: Envelope, now: number): boolean {
-    if (this.#current && this.#sendThrough(this.#current, envelope, now)) return true
-    for (const carrier of this.#budgets.keys()) if (this.#sendThrough(carrier, envelope, now)) return true
-    return false
+    const fits = (carrier: Carrier): boolean => carrier.available && carrier.supports(envelope.channel)
+    const current = this.#current
+    if (current && !current.leaving && fits(current) && this.#sendThrough(current, envelope, now)) return true
+    const able = [...this.#budgets.keys()].filter(fits)
+    const staying = able.filter(({ leaving }) => !leaving)
+    return (staying.length > 0 ? staying : able).some((carrier) => this.#sendThrough(carrier, envelope, now))
   }
 
   #sendThrough(carrier: Carrier, envelope: Envelope, now: number): boolean {
-    if (!carrier.available || !carrier.supports(envelope.channel)) return false
     const budget = this.#budgets.get(carrier) as Budget
     const wait = budget.wait(now)
     if (wait > 0) {
@@ -126,7 +135,7 @@ export class CarrierPool {
       if (outcome) this.#options.settled(queued.envelope, outcome)
       return outcome !== undefined
     })
-    if (this.#queue.size > 0) this.#drainIn(Math.max(MIN_PAUSE_MS, this.#soonest))
+    if (this.#queue.size > 0) this.#drainIn(Math.max(PAUSE_MS.min, this.#soonest) + Math.random() * PAUSE_MS.spread)
   }
 
   #attempt({ envelope, since }: Queued, now: number): Outcome | undefined {

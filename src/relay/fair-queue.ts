@@ -13,38 +13,35 @@ interface Lane {
   bytes: number
 }
 
-const copies = new WeakMap<Envelope, Envelope>()
-
-/** A view would keep its whole buffer alive. Every queue shares the one copy. */
-function detached(envelope: Envelope): Envelope {
-  const copy = copies.get(envelope) ?? { ...envelope, data: new Uint8Array(envelope.data) }
-  copies.set(envelope, copy)
-  return copy
-}
-
 /** First in, first out for each sender; senders take turns. When it is full, the sender with the most loses. */
 export class FairQueue {
   size = 0
   #bytes = 0
   /** In the order of their next turns. */
   readonly #lanes = new Map<string, Lane>()
+  readonly #copies: WeakMap<Envelope, Envelope>
+  readonly #evicted: (envelope: Envelope) => void
+
+  /** `copies` may be shared by many queues, which then hold one copy of a message between them. */
+  constructor(copies: WeakMap<Envelope, Envelope>, evicted: (envelope: Envelope) => void) {
+    this.#copies = copies
+    this.#evicted = evicted
+  }
 
   /** Returns false if this message is the one that does not fit. Others that make room for it go to `evicted`. */
-  push(envelope: Envelope, now: number, evicted: (envelope: Envelope) => void): boolean {
+  push(envelope: Envelope): boolean {
     const { sender, data } = envelope
     const lane = this.#lanes.get(sender) ?? { items: [], bytes: 0 }
     while (this.size >= MAX_QUEUED_MESSAGES || this.#bytes + data.length > MAX_QUEUED_BYTES) {
-      const weight = (each: Lane): number => (this.size >= MAX_QUEUED_MESSAGES ? each.items.length : each.bytes)
-      let heaviest = lane
-      for (const other of this.#lanes.values()) if (weight(other) > weight(heaviest)) heaviest = other
+      const heaviest = this.#heaviest(lane)
       if (heaviest === lane) return false
-      evicted(this.#removed(heaviest, heaviest.items.pop() as Queued))
+      this.#evicted(this.#removed(heaviest, heaviest.items.pop() as Queued))
     }
-    lane.items.push({ envelope: detached(envelope), since: now })
+    lane.items.push({ envelope: this.#copyOf(envelope), since: performance.now() })
     lane.bytes += data.length
     this.size++
     this.#bytes += data.length
-    this.#lanes.set(sender, lane)
+    if (lane.items.length === 1) this.#lanes.set(sender, lane)
     return true
   }
 
@@ -59,6 +56,27 @@ export class FairQueue {
         if (this.#lanes.delete(sender)) this.#lanes.set(sender, lane)
       }
     }
+  }
+
+  /** `own` wins a tie. In a flood it holds over half, and nothing need be searched. */
+  #heaviest(own: Lane): Lane {
+    const byCount = this.size >= MAX_QUEUED_MESSAGES
+    if (byCount ? own.items.length * 2 >= this.size : own.bytes * 2 >= this.#bytes) return own
+    let heaviest = own
+    for (const lane of this.#lanes.values()) {
+      if (byCount ? lane.items.length > heaviest.items.length : lane.bytes > heaviest.bytes) heaviest = lane
+    }
+    return heaviest
+  }
+
+  /** A view would keep its whole buffer alive. */
+  #copyOf(envelope: Envelope): Envelope {
+    let copy = this.#copies.get(envelope)
+    if (!copy) {
+      copy = { ...envelope, data: new Uint8Array(envelope.data) }
+      this.#copies.set(envelope, copy)
+    }
+    return copy
   }
 
   #removed(lane: Lane, { envelope }: Queued): Envelope {

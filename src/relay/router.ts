@@ -51,7 +51,7 @@ export class Router {
   route(envelope: Envelope): readonly Delivery[] {
     if (!this.channels.has(envelope.channel)) return []
     const deliveries = this.#fanOut(envelope, this.#returnPaths.receiversFor(envelope))
-    for (const delivery of deliveries) if (delivery.outcome !== 'sent') this.#logDrop(envelope, delivery)
+    this.#logDrops(envelope, deliveries)
     for (const observer of this.observers) {
       try {
         observer.routed(envelope, deliveries)
@@ -63,7 +63,7 @@ export class Router {
   }
 
   settle(envelope: Envelope, to: Source, outcome: Outcome): void {
-    this.#logDrop(envelope, { to, outcome })
+    this.#logDrops(envelope, [{ to, outcome }])
     for (const observer of this.observers) {
       try {
         observer.settled?.(envelope, { to, outcome })
@@ -90,8 +90,16 @@ export class Router {
     this.#log.warn('observer', 'Failed to record a message that was routed', error)
   }
 
-  #logDrop({ channel }: Envelope, { to, outcome }: Delivery): void {
-    const line = DROP_LINES[outcome]
-    if (line) this.#log.warn(`${outcome} ${to.group ?? to.name}`, `Dropped a message on ${channel}: ${line(to.name)}`)
+  /** Receivers in a row that lost it for one reason share a line, since a flood overflows hundreds of queues at once. */
+  #logDrops({ channel }: Envelope, deliveries: readonly Delivery[]): void {
+    for (let at = 0; at < deliveries.length; at++) {
+      const { to, outcome } = deliveries[at] as Delivery
+      const first = at
+      while (deliveries[at + 1]?.outcome === outcome) at++
+      const line = outcome !== 'sent' && DROP_LINES[outcome]
+      if (!line) continue
+      const others = at > first ? `. It was the same at ${at - first} more` : ''
+      this.#log.warn(`${outcome} ${to.group ?? to.name}`, `Dropped a message on ${channel}: ${line(to.name)}${others}`)
+    }
   }
 }

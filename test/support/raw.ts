@@ -112,10 +112,10 @@ export const LOGIN_START = bytes(0, text('Alice'))
 export async function rawJoin(
   port,
   backend,
-  { protocol = 769, threshold = 256, upTo = 'play', ids = BUILT_IN_IDS.get(protocol) } = {},
+  { protocol = 769, threshold = 256, upTo = 'play', name = 'Alice', ids = BUILT_IN_IDS.get(protocol) } = {},
 ) {
   const client = dial(port)
-  client.send(handshake(protocol), LOGIN_START)
+  client.send(handshake(protocol), bytes(0, text(name)))
   const server = await backend.accept()
   await server.take(2)
   const pair = { client, server, ids, registered: undefined }
@@ -135,12 +135,13 @@ export async function rawJoin(
       await down(bytes(2, 'success'))
       if (!configures) return
       await up(bytes(3))
-      pair.registered ??= await server.next()
     },
     async world() {
       if (!configures) return
       await down(bytes(ids.finishConfiguration))
-      await up(bytes(ids.acknowledgeFinish))
+      client.send(bytes(ids.acknowledgeFinish))
+      pair.registered ??= await server.next()
+      await server.next()
     },
     async play() {
       await down(bytes(ids.playLogin, 'world'))
@@ -177,7 +178,7 @@ export async function startProxy(ports, { channels = [CHANNEL], server = {}, ...
     settled: (_, delivery) => note(delivery),
   })
   const attached = () => [...proxy.router.receivers]
-  return { proxy, attached, logger, relays, outcomes, port: (name) => proxy.address(name).port }
+  return { proxy, edge: proxy.edge, attached, logger, relays, outcomes, port: (name) => proxy.address(name).port }
 }
 
 /** Raw backends `a` and `b` behind one relay. */
