@@ -16,6 +16,7 @@ const BENCHMARKS = {
   throughput,
   latency,
   scale,
+  flood,
   reload,
   fanout,
   java,

@@ -20,9 +20,9 @@ async function dribble(socket, data, cuts) {
   }
 }
 
-test.each([-1, 256, 0])('every protocol from 1.8 to 26.2 registers and relays, at threshold %i', async (threshold) => {
+test.each([-1, 256, 0])('every protocol from 1.8 to 26.3 registers and relays, at threshold %i', async (threshold) => {
   const network = await rawNetwork()
-  expect([...BUILT_IN_IDS.keys()]).toEqual(expect.arrayContaining([47, 108, 110, 485, 760, 768, 772, 776]))
+  expect([...BUILT_IN_IDS.keys()]).toEqual(expect.arrayContaining([47, 108, 110, 485, 760, 768, 772, 776, 777]))
   for (const protocol of BUILT_IN_IDS.keys()) {
     const [a, b] = [await network.join('a', { protocol, threshold }), await network.join('b', { protocol, threshold })]
     const { payloadToServer, payloadToClient, configPayloadToServer } = a.ids

@@ -221,7 +221,7 @@ test('a server that a reload removed shows until its players leave', async () =>
 })
 
 // One descriptor apart, so that both the accept and the dial come to be the one that fails.
-test.each([120, 121])('at a limit of %i file descriptors, the limit is blamed and not the backend', async (limit) => {
+test.each([400, 401])('at a limit of %i file descriptors, the limit is blamed and not the backend', async (limit) => {
   const backend = await rawBackend()
   const { path } = await writeConfig({ servers: { hub: backend.port } })
   const relay = launch('sh', ['-c', `ulimit -n ${limit}; exec "$@"`, 'sh', process.execPath, CLI, 'relay', '-c', path])

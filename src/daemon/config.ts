@@ -82,7 +82,7 @@ export class Config {
     const fail = (key: KeyPath, problem: string): never => {
       throw this.file.error(['protocols', protocol, ...key], problem)
     }
-    if (!/^\d+$/.test(protocol)) fail([], 'must be a protocol number, as in [protocols.777]')
+    if (!/^\d+$/.test(protocol)) fail([], 'must be a protocol number, as in [protocols.900]')
     const base =
       like === undefined ? undefined : (BUILT_IN_IDS.get(like) ?? fail(['like'], `protocol ${like} is not built in`))
     const ids = { playSetCompression: -1, ...base } as PacketIds

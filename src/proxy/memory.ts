@@ -10,6 +10,15 @@ export interface Holder {
   evict(): void
 }
 
+/** `byteMs` sums bytes over time, from the start of the frame until `at`. */
+interface Holding {
+  bytes: number
+  at: number
+  byteMs: number
+}
+
+const weightOf = ({ bytes, at, byteMs }: Holding, now: number): number => byteMs + bytes * (now - at)
+
 /** What all connections hold together, against `totalReadAheadBytes`. */
 export class Memory {
   /** Written, and not yet taken by the peer. */
@@ -17,7 +26,7 @@ export class Memory {
   /** Read, and not yet a whole frame that may pass. */
   unfinished = 0
   readonly #limit: () => number
-  readonly #holders = new Map<Holder, { bytes: number; since: number }>()
+  readonly #holders = new Map<Holder, Holding>()
 
   constructor(limit: () => number) {
     this.#limit = limit
@@ -36,7 +45,8 @@ export class Memory {
     if (bytes === (before?.bytes ?? 0)) return
     this.unfinished += bytes - (before?.bytes ?? 0)
     if (bytes === 0) return void this.#holders.delete(holder)
-    this.#holders.set(holder, { bytes, since: before && bytes > before.bytes ? before.since : performance.now() })
+    const at = performance.now()
+    this.#holders.set(holder, { bytes, at, byteMs: before && bytes > before.bytes ? weightOf(before, at) : 0 })
     const limit = this.#limit()
     while (this.unfinished > Math.max(limit - this.backlog, limit / 2, MIN_UNFINISHED_BYTES)) {
       const worst = this.#worst()
@@ -48,8 +58,8 @@ export class Memory {
   #worst(): Holder {
     const now = performance.now()
     let worst = { holder: undefined as Holder | undefined, weight: -1 }
-    for (const [holder, { bytes, since }] of this.#holders) {
-      const weight = bytes * (now - since)
+    for (const [holder, holding] of this.#holders) {
+      const weight = weightOf(holding, now)
       if (weight > worst.weight) worst = { holder, weight }
     }
     return worst.holder as Holder
