@@ -120,7 +120,7 @@ test('publish says where the message went, by config or by URL and token', async
   const { relay, hub } = await network()
   expect(await craftbus(['publish', 't', 'p', '-c', relay.path])).toEqual({
     code: 0,
-    stdout: 'delivered  hub\nskipped    creative: no-player\n',
+    stdout: 'written  hub\nskipped  creative: no-player\n',
     stderr: '',
   })
   expect(await hub.server.next()).toEqual(plugin(0x14, CHANNEL, new Message('t', 'craftbus-cli', 'p').encode()))

@@ -65,6 +65,7 @@ export class MemberConnection implements Link {
         if (!allowed) this.socket.cutOff(FLOODING)
         return allowed
       },
+      sliceMs: (awayMs) => context.router.sliceMs(awayMs),
       pong: () => {
         this.#onPong?.()
         this.#onPong = undefined

@@ -8,8 +8,6 @@ import type { FrameCache } from './frame-cache.ts'
 const MAX_BACKLOG_BYTES = 32 * 1024 * 1024
 /** A second or more of the outbox at full pace, on top of what the system's buffers hold. */
 const BEHIND_BYTES = 4 * 1024 * 1024
-/** Time that one link may take before the others, and players, get a turn. */
-const SLICE_MS = 2
 /** Spread, so that links that came together are not all pinged in one burst for ever after. */
 const PING_MS = { min: 4500, spread: 500 }
 const SILENT_PINGS = 3
@@ -23,6 +21,8 @@ export interface SocketEvents {
   /** A frame with no message in it is about to be acted on. False if it must not be. */
   overhead(now: number): boolean
   pong(): void
+  /** How long it may go on reading, given how long the others just had. */
+  sliceMs(awayMs: number): number
   /** Called once. `fault` is set if the relay cut it off. */
   closed(fault: string | undefined): void
 }
@@ -124,15 +124,16 @@ export class MemberSocket {
   }
 
   #enqueue(item: BatchReader | (() => void)): void {
-    if (this.#open && this.#inbox.push(item) === 1) this.#work()
+    if (this.#open && this.#inbox.push(item) === 1) this.#work(performance.now())
   }
 
-  #work(): void {
+  #work(pausedAt: number): void {
     const now = performance.now()
+    const until = now + this.#events.sliceMs(now - pausedAt)
     for (let steps = 1; this.#inbox.length > 0; steps++) {
-      if (steps % 16 === 0 && performance.now() - now > SLICE_MS) {
+      if (steps % 4 === 0 && performance.now() > until) {
         this.#socket.pause()
-        setImmediate(() => this.#work())
+        setImmediate((at) => this.#work(at), performance.now())
         return
       }
       this.#step(this.#inbox[0] as BatchReader | (() => void), now)

@@ -8,6 +8,11 @@ const SAMPLES = 120
 /** How long the doctor remembers a fault that has stopped. */
 export const RECENT_MS = 10 * 60_000
 
+interface Missed {
+  count: number
+  lastAt: number
+}
+
 /** The counts for one backend, service or broker. Names come from the config alone, so there are few. */
 export class Tally {
   readonly kind: Source['kind']
@@ -15,7 +20,7 @@ export class Tally {
   published = 0
   delivered = 0
   /** Skips and drops, by reason. */
-  readonly missed = new Map<Outcome, { count: number; lastAt: number }>()
+  readonly missed = new Map<Outcome, Missed>()
   /** By channel, the server id in a backend's latest message. */
   readonly origins = new Map<string, string>()
 
@@ -24,13 +29,17 @@ export class Tally {
     this.name = name
   }
 
-  count(outcome: Outcome, now: number): void {
+  /** Returns the count of a skip or a drop. */
+  count(outcome: Outcome, now: number): Missed | undefined {
     if (outcome === 'sent') this.delivered++
-    else if (outcome !== 'queued') this.note(outcome, now).count++
+    if (outcome === 'sent' || outcome === 'queued') return undefined
+    const missed = this.note(outcome, now)
+    missed.count++
+    return missed
   }
 
   /** For the doctor alone: a backend's malformed message is passed on, and so is no drop. */
-  note(outcome: Outcome, now: number): { count: number } {
+  note(outcome: Outcome, now: number): Missed {
     let missed = this.missed.get(outcome)
     if (!missed) {
       missed = { count: 0, lastAt: now }
@@ -50,6 +59,9 @@ export class Monitor implements Observer {
   readonly rates: Status['rates'] = []
   readonly #tallies = new Map<string, Tally>()
   readonly #bySource = new WeakMap<Source, Tally>()
+  /** In a flood the router repeats its deliveries, and their counts need not be looked up again. */
+  #lastDeliveries: readonly Delivery[] = []
+  readonly #lastCounts: (Missed | undefined)[] = []
   #totals = { messages: 0, drops: 0 }
   /** To the second, which spares each message a look at the clock. */
   #now = Math.round(performance.now())
@@ -80,7 +92,14 @@ export class Monitor implements Observer {
     source.published++
     if (!label) source.note('malformed', this.#now)
     else if (from.kind === 'backend') source.origins.set(channel, label.message.origin)
-    for (const { to, outcome } of deliveries) this.of(to).count(outcome, this.#now)
+    const [last, counts] = [this.#lastDeliveries, this.#lastCounts]
+    for (let at = 0; at < deliveries.length; at++) {
+      const delivery = deliveries[at] as Delivery
+      const same = at < last.length && last[at] === delivery && counts[at]
+      if (same) same.count++
+      else counts[at] = this.of(delivery.to).count(delivery.outcome, this.#now)
+    }
+    this.#lastDeliveries = deliveries
   }
 
   settled(_envelope: Envelope, { to, outcome }: Delivery): void {

@@ -42,7 +42,7 @@ export class Backend implements Endpoint {
       messagesPerSecond: () => context.limits.messagesPerSecond,
       // StoneLib's relay passes all that a gateway sends through one player of each other backend, unpaced.
       sharedBudget: gateway,
-      copies: context.copies,
+      copier: context.copier,
       settled: (envelope, outcome) => context.router.settle(envelope, this, outcome),
     })
   }

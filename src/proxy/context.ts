@@ -5,7 +5,9 @@ import { type Logger, QuietLog } from '../base/logger.ts'
 import { PluginFrames } from '../protocol/frames.ts'
 import { BUILT_IN_IDS, type PacketIds } from '../protocol/versions.ts'
 import type { Envelope } from '../relay/envelope.ts'
+import { Copier } from '../relay/fair-queue.ts'
 import type { Router } from '../relay/router.ts'
+import { Flusher } from './flusher.ts'
 import { DEFAULT_LIMITS, type Limits } from './limits.ts'
 import { Memory } from './memory.ts'
 import { Players } from './players.ts'
@@ -25,8 +27,8 @@ export class ProxyContext {
   protocols: ReadonlyMap<number, PacketIds> = BUILT_IN_IDS
   readonly memory = new Memory(() => this.limits.totalReadAheadBytes)
   readonly players = new Players()
-  /** Of the messages that wait in backends' queues. */
-  readonly copies = new WeakMap<Envelope, Envelope>()
+  readonly flusher = new Flusher()
+  readonly copier = new Copier()
   outOfFilesAt = -Infinity
   readonly #frames = new WeakMap<Envelope, PluginFrames>()
 

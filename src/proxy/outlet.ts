@@ -1,4 +1,5 @@
 import type { Socket } from 'node:net'
+import type { Flusher } from './flusher.ts'
 import { CHUNK_OVERHEAD } from './memory.ts'
 
 /** Bytes that the kernel has not taken, past which a peer counts as stalled. */
@@ -15,13 +16,15 @@ export interface OutletEvents {
 /** The writing half of one socket. It gathers frames into few writes, and counts what the peer has yet to take. */
 export class Outlet {
   backlog = 0
+  readonly #flusher: Flusher
   readonly #events: OutletEvents
   #socket: Socket | undefined
   #gathered: Buffer[] = []
   #gatheredBytes = 0
   #unfinishedWrites = 0
 
-  constructor(events: OutletEvents) {
+  constructor(flusher: Flusher, events: OutletEvents) {
+    this.#flusher = flusher
     this.#events = events
   }
 
@@ -38,7 +41,7 @@ export class Outlet {
   /** For a burst that comes one frame at a time. */
   flushSoon(): void {
     if (this.#gatheredBytes >= BATCH_BYTES) this.flush()
-    else if (this.#gathered.length === 1) process.nextTick(() => this.flush())
+    else if (this.#gathered.length === 1) this.#flusher.add(this)
   }
 
   flush(): void {

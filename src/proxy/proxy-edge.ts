@@ -55,6 +55,7 @@ export class ProxyEdge {
     reached: (backend, address) => this.#reached(backend, address),
     closed: (session) => {
       this.sessions.delete(session)
+      this.context.router.players = this.sessions.size
       if (this.sessions.size === 0) this.#emptied?.resolve()
       if (this.#retired.has(session.backend)) this.#dropIfEmpty(session.backend)
     },
@@ -183,6 +184,6 @@ export class ProxyEdge {
       socket.on('error', () => {}).resume()
       socket.end(loginDisconnect(this.context.withFallback(FULL), UNCOMPRESSED))
       setTimeout(() => socket.destroy(), FULL_LINGER_MS).unref()
-    } else this.sessions.add(new Session(socket, backend, this.context, this.#owner))
+    } else this.context.router.players = this.sessions.add(new Session(socket, backend, this.context, this.#owner)).size
   }
 }

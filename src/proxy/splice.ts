@@ -95,7 +95,7 @@ export class Splice {
   }
 
   #newOutlet(socket: () => Socket): Outlet {
-    const outlet = new Outlet({
+    const outlet = new Outlet(this.#context.flusher, {
       socket,
       backlogChanged: (bytes) => {
         this.#context.memory.backlog += bytes

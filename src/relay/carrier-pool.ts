@@ -1,6 +1,6 @@
 import { Budget } from './budget.ts'
 import type { Envelope, Outcome } from './envelope.ts'
-import { FairQueue, type Queued } from './fair-queue.ts'
+import { Copier, FairQueue, type Queued } from './fair-queue.ts'
 
 /** A player's connection to a backend, from the start of its login. */
 export interface Carrier {
@@ -17,7 +17,7 @@ export interface PoolOptions {
   /** One budget for all the carriers, for when the messages end up on a single connection further on. */
   sharedBudget: boolean
   /** For pools whose queues should share each message's bytes. */
-  copies?: WeakMap<Envelope, Envelope>
+  copier?: Copier
   /** The end of a message that was queued. */
   settled(envelope: Envelope, outcome: Outcome): void
 }
@@ -45,7 +45,7 @@ export class CarrierPool {
 
   constructor(options: PoolOptions) {
     this.#options = options
-    this.#queue = new FairQueue(options.copies ?? new WeakMap(), (evicted) => options.settled(evicted, 'overflow'))
+    this.#queue = new FairQueue(options.copier ?? new Copier(), (evicted) => options.settled(evicted, 'overflow'))
     this.#shared = options.sharedBudget ? this.#newBudget() : undefined
   }
 

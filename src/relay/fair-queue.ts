@@ -8,9 +8,49 @@ export interface Queued {
   readonly since: number
 }
 
-interface Lane {
-  readonly items: Queued[]
-  bytes: number
+/** Gives each message its one waiting form, which all the queues that share this then hold. */
+export class Copier {
+  #last: { of: Envelope; queued: Queued } | undefined
+
+  /** A message is offered to every queue in a row. Its bytes are copied, as a view would keep its whole buffer alive. */
+  copyOf(envelope: Envelope): Queued {
+    if (this.#last?.of !== envelope) {
+      const copy = { ...envelope, data: new Uint8Array(envelope.data) }
+      this.#last = { of: envelope, queued: { envelope: copy, since: performance.now() } }
+    }
+    return this.#last.queued
+  }
+}
+
+/** One sender's messages. `Array.shift` would move thousands of them each time. */
+class Lane {
+  readonly sender: string
+  size = 0
+  bytes = 0
+  #items: (Queued | undefined)[] = []
+
+  constructor(sender: string) {
+    this.sender = sender
+  }
+
+  get oldest(): Queued {
+    return this.#items[this.#items.length - this.size] as Queued
+  }
+
+  add(queued: Queued): void {
+    this.#items.push(queued)
+    this.size++
+    this.bytes += queued.envelope.data.length
+  }
+
+  take(end: 'oldest' | 'newest'): Envelope {
+    const { envelope } = end === 'oldest' ? this.oldest : (this.#items.pop() as Queued)
+    if (end === 'oldest') this.#items[this.#items.length - this.size] = undefined
+    this.size--
+    this.bytes -= envelope.data.length
+    if (this.#items.length > 2 * this.size) this.#items = this.#items.slice(this.#items.length - this.size)
+    return envelope
+  }
 }
 
 /** First in, first out for each sender; senders take turns. When it is full, the sender with the most loses. */
@@ -19,29 +59,30 @@ export class FairQueue {
   #bytes = 0
   /** In the order of their next turns. */
   readonly #lanes = new Map<string, Lane>()
-  readonly #copies: WeakMap<Envelope, Envelope>
+  /** A flood meets this one millions of times a second, so it is kept at hand. */
+  #latest: Lane | undefined
+  readonly #copier: Copier
   readonly #evicted: (envelope: Envelope) => void
 
-  /** `copies` may be shared by many queues, which then hold one copy of a message between them. */
-  constructor(copies: WeakMap<Envelope, Envelope>, evicted: (envelope: Envelope) => void) {
-    this.#copies = copies
+  constructor(copier: Copier, evicted: (envelope: Envelope) => void) {
+    this.#copier = copier
     this.#evicted = evicted
   }
 
   /** Returns false if this message is the one that does not fit. Others that make room for it go to `evicted`. */
   push(envelope: Envelope): boolean {
     const { sender, data } = envelope
-    const lane = this.#lanes.get(sender) ?? { items: [], bytes: 0 }
+    if (this.#latest?.sender !== sender) this.#latest = this.#lanes.get(sender) ?? new Lane(sender)
+    const lane = this.#latest
     while (this.size >= MAX_QUEUED_MESSAGES || this.#bytes + data.length > MAX_QUEUED_BYTES) {
       const heaviest = this.#heaviest(lane)
       if (heaviest === lane) return false
-      this.#evicted(this.#removed(heaviest, heaviest.items.pop() as Queued))
+      this.#evicted(this.#take(heaviest, 'newest'))
     }
-    lane.items.push({ envelope: this.#copyOf(envelope), since: performance.now() })
-    lane.bytes += data.length
+    lane.add(this.#copier.copyOf(envelope))
     this.size++
     this.#bytes += data.length
-    if (lane.items.length === 1) this.#lanes.set(sender, lane)
+    if (lane.size === 1) this.#lanes.set(sender, lane)
     return true
   }
 
@@ -49,11 +90,11 @@ export class FairQueue {
   drain(take: (queued: Queued) => boolean): void {
     for (let taken = true; taken; ) {
       taken = false
-      for (const [sender, lane] of [...this.#lanes]) {
-        if (!take(lane.items[0] as Queued)) continue
+      for (const lane of [...this.#lanes.values()]) {
+        if (!take(lane.oldest)) continue
         taken = true
-        this.#removed(lane, lane.items.shift() as Queued)
-        if (this.#lanes.delete(sender)) this.#lanes.set(sender, lane)
+        this.#take(lane, 'oldest')
+        if (this.#lanes.size > 1 && this.#lanes.delete(lane.sender)) this.#lanes.set(lane.sender, lane)
       }
     }
   }
@@ -61,29 +102,19 @@ export class FairQueue {
   /** `own` wins a tie. In a flood it holds over half, and nothing need be searched. */
   #heaviest(own: Lane): Lane {
     const byCount = this.size >= MAX_QUEUED_MESSAGES
-    if (byCount ? own.items.length * 2 >= this.size : own.bytes * 2 >= this.#bytes) return own
+    if (byCount ? own.size * 2 >= this.size : own.bytes * 2 >= this.#bytes) return own
     let heaviest = own
     for (const lane of this.#lanes.values()) {
-      if (byCount ? lane.items.length > heaviest.items.length : lane.bytes > heaviest.bytes) heaviest = lane
+      if (byCount ? lane.size > heaviest.size : lane.bytes > heaviest.bytes) heaviest = lane
     }
     return heaviest
   }
 
-  /** A view would keep its whole buffer alive. */
-  #copyOf(envelope: Envelope): Envelope {
-    let copy = this.#copies.get(envelope)
-    if (!copy) {
-      copy = { ...envelope, data: new Uint8Array(envelope.data) }
-      this.#copies.set(envelope, copy)
-    }
-    return copy
-  }
-
-  #removed(lane: Lane, { envelope }: Queued): Envelope {
-    lane.bytes -= envelope.data.length
+  #take(lane: Lane, end: 'oldest' | 'newest'): Envelope {
+    const envelope = lane.take(end)
     this.size--
     this.#bytes -= envelope.data.length
-    if (lane.items.length === 0) this.#lanes.delete(envelope.sender)
+    if (lane.size === 0) this.#lanes.delete(lane.sender)
     return envelope
   }
 }

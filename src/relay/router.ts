@@ -1,5 +1,6 @@
 import { type Logger, QuietLog } from '../base/logger.ts'
 import type { Delivery, Envelope, Outcome, Receiver, Source } from './envelope.ts'
+import { Floods } from './floods.ts'
 import { ReturnPaths } from './return-paths.ts'
 
 /** Sees what happened. It has no say in routing. */
@@ -10,6 +11,10 @@ export interface Observer {
 }
 
 export type FanOut = (envelope: Envelope, receivers: Iterable<Receiver>) => Delivery[]
+
+/** Fewer full queues than this cost little to ask. */
+const MANY_OVERFLOWS = 16
+const SLICE_MS = { min: 0.1, max: 2 }
 
 const DROP_LINES: Partial<Record<Outcome, (at: string) => string>> = {
   'from-client': (at) => `a client on ${at} sent it`,
@@ -39,7 +44,10 @@ export class Router {
   readonly channels = new Set<string>()
   readonly receivers = new Set<Receiver>()
   readonly observers = new Set<Observer>()
+  /** The game connections that pass through this thread. */
+  players = 0
   readonly #returnPaths = new ReturnPaths(this.receivers)
+  readonly #floods = new Floods()
   readonly #log: QuietLog
   readonly #fanOut: FanOut
 
@@ -62,6 +70,14 @@ export class Router {
     return deliveries
   }
 
+  /**
+   * How long a busy sender may route before others get a turn. Long slices make for large writes, but players wait
+   * for them. So with players, a slice is only as long as the others' last turn, `awayMs`.
+   */
+  sliceMs(awayMs: number): number {
+    return this.players === 0 ? SLICE_MS.max : Math.min(SLICE_MS.max, Math.max(SLICE_MS.min, awayMs))
+  }
+
   settle(envelope: Envelope, to: Source, outcome: Outcome): void {
     this.#logDrops(envelope, [{ to, outcome }])
     for (const observer of this.observers) {
@@ -78,11 +94,22 @@ export class Router {
   }
 
   #toEach(envelope: Envelope, receivers: Iterable<Receiver>): Delivery[] {
-    const deliveries: Delivery[] = []
+    const deliveries = this.#floods.lastOf(envelope.sender).slice()
+    let at = 0
+    let overflows = 0
     for (const to of receivers) {
-      const outcome = offer(envelope, to, this.#log)
-      if (outcome) deliveries.push({ to, outcome })
+      const last = at < deliveries.length ? deliveries[at] : undefined
+      let outcome: Outcome | undefined = 'overflow'
+      if (last?.to !== to || last.outcome !== outcome) {
+        outcome = offer(envelope, to, this.#log)
+        if (!outcome) continue
+        deliveries[at] = { to, outcome }
+      }
+      at++
+      if (outcome === 'overflow') overflows++
     }
+    if (at < deliveries.length) deliveries.length = at
+    if (overflows >= MANY_OVERFLOWS) this.#floods.remember(envelope.sender, deliveries)
     return deliveries
   }
 
