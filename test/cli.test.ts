@@ -1,12 +1,8 @@
-import { readFileSync, statSync, writeFileSync } from 'node:fs'
-import { join } from 'node:path'
-import { parse } from 'smol-toml'
-import { describe, expect, test } from 'vitest'
-import { Config } from '../src/daemon/config.ts'
-import { Message, relayLink } from '../src/index.ts'
-import { CHANNEL, freePort, member, tempDir, until } from './support/basics.ts'
+import { expect, test } from 'vitest'
+import { Message } from '../src/index.ts'
+import { CHANNEL, freePort, tempDir, until } from './support/basics.ts'
 import { rawBackend, rawJoin } from './support/raw.ts'
-import { ADMIN, CLI, craftbus, launch, spawnRelay, startRelay, tokenOf, writeConfig } from './support/relay.ts'
+import { ADMIN, CLI, craftbus, launch, startRelay, tokenOf, writeConfig } from './support/relay.ts'
 import { plugin } from './support/wire.ts'
 
 const HOSTILE = '\x1b[2J\x9b31m\u202e<script>\nfake line'
@@ -29,84 +25,6 @@ test('a command that cannot run exits with 2 and the cause', async () => {
   expect(await craftbus(['publish', 't', '-c', path])).toMatchObject({
     code: 2,
     stderr: expect.stringContaining('Is it running?'),
-  })
-})
-
-describe('init', () => {
-  const VELOCITY =
-    '[servers]\nhub = "127.0.0.1:30066"\n"my games" = "127.0.0.1:30067"\nalias = "127.0.0.1:30066"\ntry = ["my games"]\n'
-
-  async function init(...args) {
-    const cwd = tempDir()
-    writeFileSync(join(cwd, 'velocity.toml'), VELOCITY)
-    const result = await craftbus(['init', '--channel', CHANNEL, ...args], { cwd })
-    const block = parse(/^\[servers\][\s\S]*?\n\n/m.exec(result.stdout)?.[0] ?? '').servers
-    return { ...result, cwd, block, path: join(cwd, 'craftbus.toml') }
-  }
-
-  test('--fleet writes a token for many names, and prints the lines for the plugin without it', async () => {
-    const { path, stdout } = await init(
-      '--fleet',
-      'game-*',
-      '--fleet',
-      'hub, lobby',
-      '--first-port',
-      `${await freePort()}`,
-    )
-    const { link, services } = new Config(path).settings
-    expect(services.servers.names).toEqual(['game-*', 'hub', 'lobby'])
-    expect(stdout).toContain(`relayLink("ws://${link.listen}"`)
-    expect(stdout).toContain(`RelayLink.to("ws://${link.listen}", System.getenv("CRAFTBUS_TOKEN"));`)
-    expect(stdout).toContain(`new MessageBus(link, "${CHANNEL}", "game-1");`)
-    expect(stdout).not.toContain(services.servers.token)
-    await spawnRelay(path)
-    const { bus } = await member(relayLink(`ws://${link.listen}`, { token: services.servers.token }), 'game-7')
-    expect(bus.connected).toBe(true)
-    for (const bad of ['', 'database', 'discord-bot', "'game-*'"]) expect((await init('--fleet', bad)).code).toBe(2)
-  })
-
-  test('writes a private config that runs, on free ports, and overwrites nothing', async () => {
-    const { port: busy } = await rawBackend()
-    const { code, cwd, path, block, stdout } = await init('--velocity', 'velocity.toml', '--first-port', `${busy}`)
-    expect([code, statSync(path).mode & 0o777]).toEqual([0, 0o600])
-    const { servers, link, services } = new Config(path).settings
-    expect(block).toEqual({
-      hub: servers.hub.listen,
-      alias: servers.hub.listen,
-      'my games': servers['my games'].listen,
-      try: ['my games'],
-    })
-    expect(link['admin-token']).not.toBe(services['discord-bot'].token)
-    expect(stdout).not.toContain(link['admin-token'])
-    await spawnRelay(path)
-
-    const before = readFileSync(path, 'utf8')
-    expect(await craftbus(['init', '--channel', CHANNEL], { cwd })).toMatchObject({
-      code: 2,
-      stderr: expect.stringContaining('already exists'),
-    })
-    expect([readFileSync(path, 'utf8'), readFileSync(join(cwd, 'velocity.toml'), 'utf8')]).toEqual([before, VELOCITY])
-  })
-
-  test('warns when Velocity seems to point at a relay already', async () => {
-    const { stderr } = await init('--velocity', 'velocity.toml', '--first-port', '30066')
-    expect(stderr).toContain('already points at port 30066')
-  })
-
-  test('a gateway takes one server and leaves the others', async () => {
-    const { path, block } = await init('--velocity', 'velocity.toml', '--gateway')
-    expect(new Config(path).settings.servers).toEqual({
-      'my games': { listen: block['my games'], backend: '127.0.0.1:30067', gateway: true },
-    })
-    expect(block.hub).toBe('127.0.0.1:30066')
-  })
-
-  test('works with no Velocity file, and for a container', async () => {
-    expect(new Config((await init()).path).settings.servers).toEqual({})
-    const { path, block } = await init('--server', 'hub=hub', '--host', 'craftbus', '--allow-from', '172.18.0.0/16')
-    const { hub } = new Config(path).settings.servers
-    expect(hub).toMatchObject({ backend: 'hub:25565', 'allow-from': ['172.18.0.0/16'] })
-    expect(block.hub).toBe(hub.listen.replace('0.0.0.0', 'craftbus'))
   })
 })
 
@@ -152,7 +70,7 @@ test('tap shows who got each message and who did not, filters, and keeps hostile
   expect(lines.map((line) => JSON.parse(line).message)).toEqual([{ type: 't', origin: 'bot', payload: HOSTILE }])
 
   await filtered.kill()
-  await until(() => relay.daemon.taps.length === 1)
+  await until(() => relay.daemon.taps.size === 1)
   await relay.daemon.stop(0)
   expect(await all.exited).toBe(2)
 })

@@ -2,8 +2,8 @@ import { readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test, vi } from 'vitest'
 import { Config } from '../src/daemon/config.ts'
+import { readProxyFile } from '../src/daemon/proxy-files/read.ts'
 import { readSecrets } from '../src/daemon/secrets.ts'
-import { readVelocityFile } from '../src/daemon/velocity-file.ts'
 import { tempDir } from './support/basics.ts'
 
 const FIRST_FORMAT = readFileSync(new URL('fixtures/craftbus-0.1.toml', import.meta.url), 'utf8')
@@ -118,14 +118,15 @@ try = [
 `
 
 test.each(SAVED_AS)("Velocity's config opens with %s", (_, save) => {
-  expect(readVelocityFile(saved(save(VELOCITY)))).toEqual({
+  const { servers, first, ports } = readProxyFile(saved(save(VELOCITY)))
+  expect({ servers: Object.fromEntries(servers), first, ports }).toEqual({
     servers: {
       lobby: { host: '127.0.0.1', port: 30066 },
       'mini.games': { host: '2001:db8::1', port: 30067 },
       factions: { host: 'factions.internal', port: 25565 },
     },
-    tryOrder: ['lobby'],
-    port: 25577,
+    first: 'lobby',
+    ports: [25577],
   })
 })
 
@@ -134,7 +135,7 @@ test.each([
   ['[servers]\na = "host:1"\nb = "host:port"', /line 3: servers.b: .*not an address/],
   ['[servers]\nmini.games = "host:1"', /line 2: .*name with a dot/],
 ])("Velocity's %j fails with its cause", (text, cause) => {
-  expect(() => readVelocityFile(saved(text))).toThrow(cause)
+  expect(() => readProxyFile(saved(text))).toThrow(cause)
 })
 
 test('an error deep in a long file names its line, among values of several lines', () => {

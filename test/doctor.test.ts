@@ -2,20 +2,21 @@
 import { writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
-import { playerTransport } from '../src/minecraft/index.ts'
+import { playerTransport, velocityForwarding } from '../src/minecraft/index.ts'
 import { CHANNEL, freePort, member, numbers, tempDir, until } from './support/basics.ts'
 import { joinPlayer, startBackend, startServer } from './support/minecraft.ts'
-import { dial, LOGIN_START } from './support/raw.ts'
+import { dial, LOGIN_START, rawBackend, rawJoin } from './support/raw.ts'
 import { craftbus, startRelay, writeConfig } from './support/relay.ts'
-import { handshake } from './support/wire.ts'
+import { handshake, plugin } from './support/wire.ts'
 
+/** The ids of the findings, with `note ` before those that are no fault. */
 async function doctor({ path }, ...args) {
   const { code, stdout } = await craftbus(['doctor', '--config', path, '--json', ...args])
   const { findings } = JSON.parse(stdout)
-  expect(code).toBe(findings.length > 0 ? 1 : 0)
+  expect(code).toBe(findings.some(({ level }) => level === 'fault') ? 1 : 0)
   for (const { cause, fix } of findings)
     expect([cause, fix]).toEqual([expect.stringMatching(/\w/), expect.stringMatching(/\w/)])
-  return findings.map(({ id }) => id)
+  return findings.map(({ id, level }) => (level === 'fault' ? id : `${level} ${id}`))
 }
 
 async function network({ servers, survivalId = 'survival', ...settings } = {}) {
@@ -54,7 +55,7 @@ test('a backend that is down or in online mode, with and without a running relay
   const servers = { down: await freePort(), online: (await startServer('1.21.4', { 'online-mode': true })).port }
   const expected = ['backend-down/down', 'online-mode/online']
   expect(await doctor(await writeConfig({ servers }))).toEqual(expected)
-  expect(await doctor((await network({ servers })).relay)).toEqual([...expected, 'no-carrier/online'])
+  expect(await doctor((await network({ servers })).relay)).toEqual([...expected, 'note no-carrier/online'])
 })
 
 test.each(['1.8.8', '1.19', '1.19.2', '1.20.1'])('online mode on %s', async (version) => {
@@ -73,7 +74,7 @@ test('a channel that the relay lacks, and one that a backend lacks', async () =>
   await survival.bus.unregister()
   await member(playerTransport(survival.server), 'survival', { channel: 'myplugin:synk' })
   await until(() => player.channels.filter((channel) => channel === 'minecraft:register').length === 2)
-  expect(await doctor(relay)).toEqual([`not-listening/survival/${CHANNEL}`, 'not-relayed/myplugin:synk/survival'])
+  expect(await doctor(relay)).toEqual([`not-listening/survival/${CHANNEL}`, 'note not-relayed/myplugin:synk/survival'])
 })
 
 test('two backends with one server id', async () => {
@@ -101,7 +102,7 @@ test('a backend with no carrier', async () => {
   const { relay, player, survival } = await network()
   player.quit()
   await until(() => !survival.bus.connected)
-  expect(await doctor(relay)).toEqual(['no-carrier/survival'])
+  expect(await doctor(relay)).toEqual(['note no-carrier/survival'])
 })
 
 test('overflow', async () => {
@@ -138,4 +139,69 @@ test('a config that was edited and not reloaded', async () => {
   const { relay } = await network()
   await relay.rewrite({ services: ['new'] })
   expect(await doctor(relay)).toEqual(['config-changed'])
+})
+
+test.each([
+  ['bungeecord', (hub, survival) => `servers:\n  hub:\n    address: ${hub}\n  survival:\n    address: ${survival}\n`],
+  ['gate', (hub, survival) => `config:\n  servers:\n    hub: ${hub}\n    survival: ${survival}\n`],
+])("an entry of %s's that bypasses the relay, by flag and by key", async (proxy, text) => {
+  const path = join(tempDir(), 'config.yml')
+  const { relay, survival } = await network({ proxy, doctor: { 'proxy-config': path } })
+  expect(await doctor(relay)).toEqual(['velocity-file'])
+  writeFileSync(path, text(`localhost:${relay.port('hub')}`, `localhost:${survival.port}`))
+  expect(await doctor(relay)).toEqual(['bypass/survival'])
+  expect(await doctor(relay, '--proxy-config', path)).toEqual(['bypass/survival'])
+})
+
+test('a server that has moved to the link bypasses nothing', async () => {
+  const { relay } = await network({ services: ['limbo'] })
+  const velocity = velocityFile({ hub: relay.port('hub'), limbo: 1 })
+  await relay.service('limbo')
+  expect(await doctor(relay, '--velocity', velocity)).toEqual([])
+})
+
+test('an empty server, one that announces nothing and a forging player are notes', async () => {
+  const backend = await rawBackend()
+  const { relay } = await network({ servers: { empty: (await startServer()).port, silent: backend.port } })
+  const { client, server } = await rawJoin(relay.port('silent'), backend)
+  const talk = setInterval(() => server.send(plugin(0x19, 'minecraft:brand', 'x')), 200)
+  client.send(plugin(0x14, CHANNEL, 'forged'))
+  await until(() => relay.logger.has('a client on silent'))
+  const findings = await doctor(relay).finally(() => clearInterval(talk))
+  expect(findings).toEqual(['note no-carrier/empty', 'note forged/silent', `note not-listening/silent/${CHANNEL}`])
+})
+
+test('a backend that has frozen', async () => {
+  const { port } = await rawBackend()
+  expect(await doctor(await startRelay({ servers: { hub: port } }))).toEqual(['backend-frozen/hub'])
+})
+
+test('a backend that refuses every login for its forwarding, until one gets in', async () => {
+  const { server, port } = await startServer()
+  const relay = await startRelay({ servers: { hub: port } })
+  velocityForwarding(server, 'secret')
+  await joinPlayer(relay.port('hub')).catch(() => {})
+  await until(() => relay.daemon.proxy.backends[0].refusals)
+  expect(await doctor(relay)).toEqual(['logins-refused/hub', 'note no-carrier/hub'])
+  expect((await craftbus(['doctor', '-c', relay.path])).stdout).toMatch(/last said: .*Velocity/)
+})
+
+test('one refused login is a note, three are a fault, and an accepted one clears it', async () => {
+  let banned = true
+  const { port } = await startServer(undefined, { beforeLogin: (client) => banned && client.end('You are banned') })
+  const relay = await startRelay({ servers: { hub: port }, doctor: { ignore: ['no-carrier/*', 'not-listening/*'] } })
+  const [backend] = relay.daemon.proxy.backends
+  for (const [times, expected] of [
+    [1, 'note logins-refused/hub'],
+    [3, 'logins-refused/hub'],
+  ]) {
+    for (let count = backend.refusals?.count ?? 0; count < times; count++) {
+      await joinPlayer(relay.port('hub')).catch(() => {})
+      await until(() => backend.refusals?.count === count + 1)
+    }
+    expect(await doctor(relay)).toEqual([expected])
+  }
+  banned = false
+  await joinPlayer(relay.port('hub'))
+  expect(await doctor(relay)).toEqual([])
 })

@@ -5,10 +5,23 @@ export function printable(text: string): string {
   return text.replace(UNPRINTABLE, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`)
 }
 
+/** Cuts between characters as a reader sees them, so never inside an emoji. */
 export function clip(text: string, length: number): string {
-  return text.length > length ? `${text.slice(0, length)}…` : text
+  if (text.length <= length) return text
+  const cut = new Intl.Segmenter().segment(text.slice(0, length + 2)).containing(length)
+  return `${text.slice(0, cut?.index)}…`
 }
 
 export function count(amount: number, noun: string): string {
   return `${amount} ${noun}${amount === 1 ? '' : 's'}`
+}
+
+/** Such as `4 s`, `12 min` or `3 h`. */
+export function duration(ms: number): string {
+  const seconds = Math.floor(ms / 1000)
+  return seconds < 120
+    ? `${seconds} s`
+    : seconds < 7200
+      ? `${Math.floor(seconds / 60)} min`
+      : `${Math.floor(seconds / 3600)} h`
 }

@@ -1,5 +1,6 @@
 import { asBuffer } from '../base/bytes.ts'
 import { type Logger, log } from '../base/logger.ts'
+import { clip } from '../base/text.ts'
 import { deferred, every } from '../base/timing.ts'
 import { Decoder, type Receive } from '../message/decoder.ts'
 import { encodedSize, MAX_MESSAGE_BYTES, type Message, tooLarge, writeMessage } from '../message/message.ts'
@@ -93,7 +94,7 @@ export class Registration {
     const limit = MAX_MESSAGE_BYTES - (this.#numbering ? TRAILER_RESERVE : 0)
     const refusal = size > limit ? tooLarge(size, limit) : this.subscription.refusal?.(message)
     if (refusal) {
-      log(this.#bus.logger, 'warn', `Failed to publish ${innerType(message).slice(0, 100)}. ${refusal}`)
+      log(this.#bus.logger, 'warn', `Failed to publish ${clip(innerType(message), 100)}. ${refusal}`)
       return 'refused'
     }
     return this.#write(this.#numbering?.encode(message, size) ?? writeMessage(message, size)) ? 'sent' : 'unsent'

@@ -1,56 +1,111 @@
 import type { Command } from 'commander'
-import { hasCode } from '../base/errors.ts'
+import { type CraftbusError, hasCode } from '../base/errors.ts'
 import { count } from '../base/text.ts'
 import { Config } from '../daemon/config.ts'
 import { examineOffline } from '../daemon/examine-offline.ts'
-import { readVelocityFile } from '../daemon/velocity-file.ts'
+import { readProxyFile } from '../daemon/proxy-files/read.ts'
+import { RELOAD } from '../observe/checks/relay.ts'
 import { diagnose } from '../observe/doctor.ts'
 import type { Facts } from '../observe/facts.ts'
-import { RelayClient, type RelayOptions, withRelayOptions } from './relay-client.ts'
-import { EXIT, examples, print, printJson, show } from './terminal.ts'
+import { groupFindings } from '../observe/finding-groups.ts'
+import type { Finding } from '../observe/report.ts'
+import { RelayClient, type RelayOptions, TokenRefused, withRelayOptions } from './relay-client.ts'
+import { EXIT, examples, print, printJson, show, velocityOption } from './terminal.ts'
+
+interface DoctorOptions extends RelayOptions {
+  proxyConfig?: string
+  velocity?: string
+  live?: boolean
+}
+
+interface Examination {
+  facts: Facts
+  /** If the running relay could not be asked: why, and the fault that this is, if any. */
+  unasked?: { why: string; fault?: Finding | undefined }
+}
+
+/** Nothing listens there. Any other failure comes from something that does. */
+const ABSENT = new Set(['ECONNREFUSED', 'EHOSTUNREACH', 'ENETUNREACH', 'EADDRNOTAVAIL', 'ENOTFOUND'])
 
 export function addDoctor(program: Command): void {
   withRelayOptions(program.command('doctor'))
     .description('check the config and the running relay, and name the cause and fix of each fault')
-    .option('--velocity <file>', "Velocity's config, instead of the one in doctor.velocity")
+    .option('--live', 'for monitoring: a relay that is not running is a fault')
+    .option('--proxy-config <file>', "Velocity's, BungeeCord's or Gate's config, instead of doctor.proxy-config")
+    .addOption(velocityOption())
     .addHelpText(
       'after',
-      examples('doctor', 'doctor --velocity ../proxy/velocity.toml', 'doctor --url http://10.0.0.5:25580 --json'),
+      examples('doctor', 'doctor --proxy-config ../proxy/velocity.toml', 'doctor --live --url http://10.0.0.5:25580'),
     )
-    .addHelpText('after', '\nExits with 1 if it finds anything.')
+    .addHelpText('after', '\nExits with 1 if it finds a fault. Notes do not count.')
     .action(run)
 }
 
-/** `unchecked` says why the running relay could not be asked. */
-async function gather(options: RelayOptions): Promise<{ facts: Facts; unchecked?: string }> {
+async function examine(options: DoctorOptions): Promise<Examination> {
   const config = options.url ? undefined : new Config(options.config)
   try {
     return { facts: (await new RelayClient(options).call<{ facts: Facts }>('doctor')).facts }
   } catch (error) {
-    if (!config || !(hasCode(error, 'NOT_SENT') || hasCode(error, 'INVALID_CONFIG'))) throw error
-    const relay = hasCode(error, 'NOT_SENT') ? 'down' : undefined
-    return { facts: { ...(await examineOffline(config)), relay }, unchecked: error.message }
+    const unasked = (config || (options.live && hasCode(error, 'NOT_SENT'))) && explain(error, options)
+    if (!unasked) throw error
+    const facts = config ? await examineOffline(config) : { channels: [], backends: [], services: [], ignore: [] }
+    return { facts: { ...facts, relay: hasCode(error, 'NOT_SENT') ? 'down' : undefined }, unasked }
   }
 }
 
-async function run(options: RelayOptions & { velocity?: string }): Promise<void> {
-  const velocity = options.velocity === undefined ? undefined : readVelocityFile(options.velocity).servers
-  const { facts, unchecked } = await gather(options)
-  facts.velocity = velocity ?? facts.velocity
+function explain(error: unknown, { live, token }: DoctorOptions): Examination['unasked'] {
+  const fault = (id: string, cause: string, fix: string): Finding => ({ id, level: 'fault', cause, fix })
+  if (error instanceof TokenRefused && !token) {
+    const cause = "The relay refuses the config's admin token, which has changed since the relay loaded it."
+    return { why: 'The relay refused the token', fault: fault('config-changed', cause, RELOAD) }
+  }
+  if (hasCode(error, 'INVALID_CONFIG') && !live) return { why: `${error.message}. The relay could not be asked` }
+  if (!hasCode(error, 'NOT_SENT')) return undefined
+  const { message, cause } = error as CraftbusError
+  if (ABSENT.has((cause as NodeJS.ErrnoException).code ?? '')) {
+    const down = fault('relay-down', message, 'Run craftbus relay. If it stopped by itself, its log says why.')
+    return { why: 'The relay is not running', fault: live ? down : undefined }
+  }
+  const fix = 'Restart the relay if it has frozen. Reload it if its certificate or [link] has changed.'
+  return { why: 'The relay does not answer', fault: fault('relay-down', message, fix) }
+}
+
+async function run(options: DoctorOptions): Promise<void> {
+  const path = options.proxyConfig ?? options.velocity
+  const file = path === undefined ? undefined : readProxyFile(path)
+  const { facts, unasked } = await examine(options)
+  if (file) facts.velocity = Object.fromEntries(file.servers)
+  if (file) facts.proxy = { configured: facts.proxy?.configured ?? 'velocity', ofFile: file.kind }
   const findings = diagnose(facts)
-  if (findings.length > 0) process.exitCode = EXIT.no
+  const own = unasked?.fault
+  if (own && !findings.some(({ id }) => id === own.id)) findings.unshift(own)
+  const faults = findings.filter(({ level }) => level === 'fault').length
+  if (faults > 0) process.exitCode = EXIT.no
   const { outbox } = facts
   if (options.json)
-    return printJson({ relayChecked: !unchecked, velocityChecked: Boolean(facts.velocity), outbox, findings })
+    return printJson({ relayChecked: !unasked, velocityChecked: Boolean(facts.velocity), outbox, findings })
 
-  for (const { id, cause, fix } of findings)
-    print(`${show(id, 'red')}\n  ${show(cause)}\n  ${show('Fix:', 'bold')} ${show(fix)}\n`)
+  printFindings(findings)
   if (outbox)
-    print(show(`Outbox: ${unchecked && outbox.role !== 'down' ? 'readable' : outbox.role}, backlog ${outbox.backlog}.`))
+    print(show(`Outbox: ${unasked && outbox.role !== 'down' ? 'readable' : outbox.role}, backlog ${outbox.backlog}.`))
   if (outbox?.lastError && outbox.role !== 'down')
     print(show(`Its last error was at ${outbox.lastError.time}. ${outbox.lastError.cause}`, 'dim'))
-  if (unchecked) print(show(`Live traffic was not checked. ${unchecked}`, 'yellow'))
   if (!facts.velocity && facts.backends.length > 0)
-    print(show("Velocity's config was not checked: pass --velocity.", 'dim'))
-  print(findings.length > 0 ? show(`${count(findings.length, 'finding')}.`, 'bold') : show('Nothing found.', 'green'))
+    print(show("The proxy's config was not checked: pass --proxy-config.", 'dim'))
+  const notes = findings.length > faults ? `, ${count(findings.length - faults, 'note')}` : ''
+  const total = `${faults > 0 ? count(faults, 'fault') : 'No fault'}${notes}.`
+  if (findings.length > 0) print(show(total, faults > 0 ? 'bold' : 'green'))
+  if (unasked)
+    print(show(`${unasked.why}, so ${options.url ? 'nothing else' : 'only the config'} was checked.`, 'yellow'))
+  else if (findings.length === 0) print(show('Nothing found.', 'green'))
+}
+
+function printFindings(findings: Finding[]): void {
+  for (const { first, alike } of groupFindings(findings)) {
+    const { id, level, cause, fix } = first
+    print(`${show(level, level === 'fault' ? 'red' : 'yellow')} ${show(id, 'bold')}`)
+    print(`  ${show(cause)}\n  ${show(level === 'fault' ? 'Fix:' : 'Advice:', 'bold')} ${show(fix)}`)
+    if (alike.length > 0) print(`  ${show(`${alike.length} more like it: ${alike.join(', ')}`, 'dim')}`)
+    print()
+  }
 }

@@ -1,7 +1,8 @@
 import { CraftbusError } from '../base/errors.ts'
+import { quote } from '../daemon/toml-file.ts'
 import { NAME } from '../link/names.ts'
 import { OUTBOX_ORIGIN } from '../message/reserved.ts'
-import { type Fleet, quote } from './init-template.ts'
+import type { Fleet } from './init-template.ts'
 import { print, show } from './terminal.ts'
 
 /** `patterns` are as typed: several may share one flag, between commas. */

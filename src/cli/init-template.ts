@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto'
-import { printable } from '../base/text.ts'
+import { quote, tomlKey, tomlList } from '../daemon/toml-file.ts'
+import type { ProxyKind } from '../proxy/context.ts'
 
 export interface Fleet {
   section: string
@@ -9,19 +10,16 @@ export interface Fleet {
 export interface Plan {
   channels: string[]
   servers: { name: string; listen: string; backend: string }[]
+  proxy: ProxyKind
   gateway: boolean
   allowFrom: string[]
   link: string
   services: string[]
   fleet: Fleet | undefined
   /** From the config's folder. */
-  velocity: string | undefined
+  proxyConfig: string | undefined
 }
 
-/** A JSON string is a TOML string, once the control characters that JSON leaves raw are escaped too. */
-export const quote = (text: string): string => printable(JSON.stringify(text))
-export const tomlKey = (name: string): string => (/^[\w-]+$/.test(name) ? name : quote(name))
-export const tomlList = (items: string[]): string => `[${items.map(quote).join(', ')}]`
 const freshToken = (): string => quote(randomBytes(24).toString('hex'))
 
 const NO_SERVERS = `# For a plugin that cannot be changed to use the link, put the relay in its players' path:
@@ -30,10 +28,11 @@ const NO_SERVERS = `# For a plugin that cannot be changed to use the link, put t
 # backend = "127.0.0.1:30066"
 `
 
-export function renderConfig({ channels, servers, gateway, allowFrom, link, services, fleet, velocity }: Plan): string {
+export function renderConfig(plan: Plan): string {
+  const { channels, servers, proxy, gateway, allowFrom, link, services, fleet, proxyConfig } = plan
   const serverTables = servers.map(
     ({ name, listen, backend }) => `[servers.${tomlKey(name)}]
-listen = ${quote(listen)}  # Velocity connects here
+listen = ${quote(listen)}  # the proxy connects here
 backend = ${quote(backend)}  # the real server
 ${allowFrom.length > 0 ? `allow-from = ${tomlList(allowFrom)}` : '# allow-from = ["172.18.0.0/16"]'}  # who may connect to listen
 ${gateway ? "gateway = true  # StoneLib's relay stays on Velocity\n" : ''}`,
@@ -57,7 +56,7 @@ names = ${tomlList(fleet.names)}  # the server ids that it may take; * stands fo
 
 # The plugin channels that carry a bus. Players can neither see nor send on these.
 channels = ${tomlList(channels)}
-
+${servers.length > 0 ? `proxy = ${quote(proxy)}  # velocity, bungeecord or gate\n` : ''}
 ${serverTables.join('\n') || NO_SERVERS}
 [link]  # services, the HTTP API, metrics and the status page
 listen = ${quote(link)}
@@ -71,7 +70,7 @@ ${serviceTables.join('\n')}
 messages-per-second = 100  # through one player's connection
 
 [doctor]
-${velocity ? `velocity = ${quote(velocity)}` : '# velocity = "velocity.toml"'}  # checked for entries that bypass the relay
+${proxyConfig ? `proxy-config = ${quote(proxyConfig)}` : '# proxy-config = "velocity.toml"'}  # checked for entries that bypass the relay
 ignore = []  # findings that are meant, such as "bypass/limbo" or "no-carrier/*"
 `
 }

@@ -13,7 +13,7 @@ import { describeFailure, EXIT, examples } from './terminal.ts'
 const program = new Command('craftbus')
   .description('Cross-server messaging for Minecraft Java networks')
   .version(createRequire(import.meta.url)('../../package.json').version)
-  .addHelpText('after', examples('init --velocity velocity.toml --channel myplugin:sync', 'relay', 'doctor'))
+  .addHelpText('after', examples("init --channel myplugin:sync --fleet 'game-*'", 'relay', 'doctor'))
   .addHelpText('after', '\nExit codes: 0 all is well, 1 the answer is no, 2 the command could not run.')
   .showHelpAfterError('Run it with --help for examples. To reload or stop a relay, see craftbus relay --help.')
   .exitOverride()

@@ -23,6 +23,8 @@ export interface RelayOptions {
 /** Longer than the doctor's probes of a backend that does not answer. */
 const SILENCE_MS = 15_000
 
+export class TokenRefused extends CraftbusError {}
+
 export function withRelayOptions(command: Command): Command {
   return command
     .addOption(configOption())
@@ -66,7 +68,7 @@ export class RelayClient {
     })) as [IncomingMessage]
     if (response.statusCode === 200) return response
     const { error = `HTTP ${response.statusCode}` } = await this.#read<{ error?: string }>(response)
-    throw new CraftbusError('REFUSED', `The relay refused: ${error}`)
+    throw new (response.statusCode === 401 ? TokenRefused : CraftbusError)('REFUSED', `The relay refused: ${error}`)
   }
 
   async call<Reply>(route: string, body?: unknown): Promise<Reply> {

@@ -2,6 +2,7 @@ import { createInterface } from 'node:readline'
 import type { Command } from 'commander'
 import { CraftbusError } from '../base/errors.ts'
 import { clip, count } from '../base/text.ts'
+import { senderOf } from '../observe/event-text.ts'
 import type { TapLine } from '../observe/report.ts'
 import { RelayClient, type RelayOptions, withRelayOptions } from './relay-client.ts'
 import { collect, examples, print, printJson, show } from './terminal.ts'
@@ -40,15 +41,19 @@ async function run(
 
 function describe(line: TapLine): string {
   if ('missed' in line) return show(`(${count(line.missed, 'event')} came too fast to show)`, 'yellow')
-  const { time, channel, from, message, hex, outcomes } = line
+  const { id, time, channel, message, hex, outcomes, refused, update } = line
+  const from = `from ${show(senderOf(line), 'cyan')}`
   const what = message
-    ? `${show(clip(message.type, 100), 'bold')} from ${show(clip(message.origin || from, 100), 'cyan')} ${show(JSON.stringify(clip(message.payload, 200)))}`
-    : `${show(hex ? `malformed bytes ${hex}` : 'a message', 'red')} from ${show(from, 'cyan')}`
+    ? `${show(clip(message.type, 100), 'bold')} ${from} ${show(JSON.stringify(clip(message.payload, 200)))}`
+    : `${show(hex ? `malformed bytes ${hex}` : 'a message', 'red')} ${from}`
   const where = outcomes.map(({ name, kind, outcome }) =>
     show(
       kind === 'delivered' ? name : kind === 'queued' ? `${name} (queued)` : `${name} (${kind}: ${outcome})`,
       COLOURS[kind],
     ),
   )
-  return `${show(`${time.slice(11, 23)} ${channel}`, 'dim')} ${what} -> ${where.join(', ') || 'nobody'}`
+  const start = `${time.slice(11, 23)}${id ? ` #${id}` : ''}`
+  if (update === 'of-shown') return `${show(`${start} after its wait`, 'dim')} -> ${where.join(', ')}`
+  const end = refused ? show(`refused: ${refused}`, 'red') : `-> ${where.join(', ') || 'nobody'}`
+  return `${show(`${start} ${channel}`, 'dim')} ${what} ${end}`
 }

@@ -47,6 +47,7 @@ export function* checkServices(file: TomlFile, { services, link, channels }: Set
     if (!service.names && /[*?]/.test(name)) {
       yield {
         id: `literal-name/${name}`,
+        level: 'fault',
         cause: `[services."${name}"] admits only a member that is called exactly "${name}".`,
         fix: `For a fleet, give the section a plain name, and names = ["${name.replaceAll('?', '*')}"] in it.`,
       }
@@ -56,6 +57,7 @@ export function* checkServices(file: TomlFile, { services, link, channels }: Set
       if (!taken) continue
       yield {
         id: `name-taken/${name}/${entry}`,
+        level: 'note',
         cause: `services.${name}.names has ${entry}, which is never granted: ${entry === OUTBOX_ORIGIN ? 'it is the outbox' : 'it has its own section'}.`,
         fix: 'Remove it from the list.',
       }

@@ -133,6 +133,8 @@ export const ConfigSchema = table({
   }).prefault({}),
   protocols: named(table({ like: whole(1, 2 ** 31).optional(), ...PROTOCOL_KEYS })),
   doctor: table({
+    'proxy-config': text.optional(),
+    /** An older name for `proxy-config`. */
     velocity: text.optional(),
     ignore: list(text, 'bypass/limbo').default([]),
   }).prefault({}),

@@ -5,7 +5,7 @@ import { MIB } from '../proxy/limits.ts'
 import type { ProxyOptions } from '../proxy/proxy-edge.ts'
 import { checkOutbox, checkServers, checkServices } from './config-checks.ts'
 import { ConfigSchema, PROTOCOL_KEYS, type Settings } from './config-schema.ts'
-import { type KeyPath, readText, TomlFile, valueAt } from './toml-file.ts'
+import { type KeyPath, readConfigText, readText, TomlFile, valueAt } from './toml-file.ts'
 
 /** A checked craftbus.toml. Secrets and the files that it names are read only when asked for. */
 export class Config {
@@ -14,9 +14,11 @@ export class Config {
   readonly proxy: Required<ProxyOptions>
   /** What it says that is allowed, but probably not meant. */
   readonly warnings: Finding[]
+  /** What each file that it names held when it was first read, by its key. */
+  readonly #filesRead = new Map<string, { path: string; text: string }>()
 
-  constructor(path: string) {
-    this.file = new TomlFile(path, '. Pass --config, or write one with craftbus init')
+  constructor(path: string, text = readConfigText(path, '. Pass --config, or write one with craftbus init')) {
+    this.file = new TomlFile(path, text)
     const parsed = ConfigSchema.safeParse(this.file.data)
     if (!parsed.success) {
       // A misspelt key also shows up as a missing one, and is the better thing to report.
@@ -57,7 +59,22 @@ export class Config {
   /** The contents of the file named at `key`, if one is. */
   fileAt(key: KeyPath): string | undefined {
     const path = this.#textAt(key)
-    return path === undefined ? undefined : this.file.at(key, () => readText(this.resolve(path)))
+    if (path === undefined) return undefined
+    const text = this.file.at(key, () => readText(this.resolve(path)))
+    if (!this.#filesRead.has(key.join('.'))) this.#filesRead.set(key.join('.'), { path: this.resolve(path), text })
+    return text
+  }
+
+  /** The keys whose files hold something else now, or can no longer be read. */
+  changedFiles(): string[] {
+    const isSame = ({ path, text }: { path: string; text: string }): boolean => {
+      try {
+        return readText(path).trim() === text.trim()
+      } catch {
+        return false
+      }
+    }
+    return [...this.#filesRead].filter(([, file]) => !isSame(file)).map(([key]) => key)
   }
 
   /** A value given as `<name>`, `<name>-file` or `<name>-env`, passed through `check`. */

@@ -4,8 +4,9 @@ import { type Logger, log } from '../base/logger.ts'
 import { applyPlans, type Plan } from '../base/ports.ts'
 import { Bridge } from '../brokers/bridge.ts'
 import { LinkEdge } from '../link/link-edge.ts'
+import { Feed } from '../observe/feed.ts'
 import { Monitor } from '../observe/monitor.ts'
-import { Tap } from '../observe/tap.ts'
+import type { Tap } from '../observe/tap.ts'
 import { OutboxEdge } from '../outbox/outbox-edge.ts'
 import { ProxyEdge } from '../proxy/proxy-edge.ts'
 import { Router } from '../relay/router.ts'
@@ -26,6 +27,8 @@ export class Daemon implements RelayParts {
   readonly proxy: ProxyEdge
   readonly links: LinkEdge
   readonly monitor: Monitor
+  readonly feed: Feed
+  readonly taps = new Set<Tap>()
   readonly #linkPort: LinkPort
 
   constructor(config: Config, logger: Logger) {
@@ -35,14 +38,11 @@ export class Daemon implements RelayParts {
     this.router = new Router(logger)
     this.monitor = new Monitor(logger)
     this.router.observers.add(this.monitor)
+    this.feed = new Feed(this.router)
     this.proxy = new ProxyEdge(this.router, logger)
     this.links = new LinkEdge(this.router, logger)
     const handler = getRequestListener(createRoutes(this).fetch, { overrideGlobalObjects: false })
     this.#linkPort = new LinkPort(handler, this.links, logger)
-  }
-
-  get taps(): Tap[] {
-    return [...this.router.observers].filter((observer) => observer instanceof Tap)
   }
 
   /** What is listening where, such as `hub=127.0.0.1:26001 link=127.0.0.1:25580`. */
@@ -91,6 +91,7 @@ export class Daemon implements RelayParts {
     await Promise.all([this.outbox?.close(), this.proxy.close(drainSeconds * 1000)])
     this.links.close()
     for (const tap of this.taps) tap.close()
+    this.feed.close()
     this.#linkPort.close()
     await this.bridge?.close()
     this.router.close()

@@ -1,6 +1,7 @@
 import type { Logger } from '../base/logger.ts'
 import type { Bridge } from '../brokers/bridge.ts'
 import type { LinkEdge } from '../link/link-edge.ts'
+import type { Feed } from '../observe/feed.ts'
 import type { Monitor } from '../observe/monitor.ts'
 import type { Tap } from '../observe/tap.ts'
 import type { OutboxEdge } from '../outbox/outbox-edge.ts'
@@ -20,5 +21,6 @@ export interface RelayParts {
   readonly bridge: Bridge | undefined
   readonly outbox: OutboxEdge | undefined
   readonly monitor: Monitor
-  readonly taps: Tap[]
+  readonly feed: Feed
+  readonly taps: Set<Tap>
 }

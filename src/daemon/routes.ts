@@ -7,7 +7,7 @@ import { bearerDigest, digest } from '../link/token.ts'
 import { diagnose } from '../observe/doctor.ts'
 import { renderMetrics } from '../observe/metrics.ts'
 import { pageFile } from '../observe/page-files.ts'
-import { MAX_WATCHERS, Tap } from '../observe/tap.ts'
+import { MAX_TAPS, Tap } from '../observe/tap.ts'
 import { Inspector } from './inspector.ts'
 import type { RelayParts } from './parts.ts'
 
@@ -20,15 +20,22 @@ export function createRoutes(relay: RelayParts): Hono {
   const { router } = relay
   const inspector = new Inspector(relay)
   const app = new Hono()
-  const unauthorized = (c: Context, error: string): Response => c.json({ error }, 401, { 'www-authenticate': 'Bearer' })
+  const unauthorized = (c: Context, error: string, code?: string): Response =>
+    c.json({ error, code }, 401, { 'www-authenticate': 'Bearer' })
   const isAdmin = (authorization: string | undefined): boolean => {
     const { adminToken } = relay.secrets
     return adminToken !== undefined && bearerDigest(authorization) === digest(adminToken)
   }
-  const admin: MiddlewareHandler = async (c, next) =>
-    isAdmin(c.req.header('authorization'))
-      ? next()
-      : unauthorized(c, "This needs the admin token: link.admin-token in the relay's config")
+  const admin: MiddlewareHandler = async (c, next) => {
+    if (isAdmin(c.req.header('authorization'))) return next()
+    if (relay.secrets.adminToken)
+      return unauthorized(c, "This needs the admin token: link.admin-token in the relay's config")
+    return unauthorized(
+      c,
+      'This relay has no admin token. Set link.admin-token in its config, and reload it',
+      'no-admin-token',
+    )
+  }
 
   const publisherOf = (authorization: string | undefined): PublisherFor | undefined => {
     const { services } = relay.links
@@ -61,16 +68,18 @@ export function createRoutes(relay: RelayParts): Hono {
   app.get('/healthz', (c) => (relay.links.accepting ? c.text('ok\n') : c.text('stopping\n', 503)))
   app.get('/metrics', async (c) => c.text(await renderMetrics(relay.monitor, inspector.gauges())))
   app.get('/status', admin, async (c) => c.json(await inspector.status()))
+  app.get('/feed', admin, (c) => c.json(relay.feed.read(c.req.query('after'))))
   app.get('/doctor', admin, async (c) => {
-    const facts = await inspector.facts(true)
+    const facts = await inspector.facts()
     return c.json({ findings: diagnose(facts), facts })
   })
   app.get('/tap', admin, (c) => {
     // Hono answers HEAD with this handler too, and would never read or cancel the stream.
     if (c.req.method === 'HEAD') return c.body(null)
-    if (relay.taps.length >= MAX_WATCHERS) return c.json({ error: `${MAX_WATCHERS} taps are already open` }, 429)
+    const full = `${MAX_TAPS} taps are already open, which is the limit. End one, or use the status page, which needs none`
+    if (relay.taps.size >= MAX_TAPS) return c.json({ error: full }, 429)
     const { type: types = [], origin: origins = [], heartbeats } = c.req.queries()
-    const { stream } = new Tap(router, { types, origins, heartbeats: heartbeats !== undefined })
+    const { stream } = new Tap(router, { types, origins, heartbeats: heartbeats !== undefined }, relay.taps)
     return c.body(stream, 200, { 'content-type': 'application/x-ndjson', 'x-accel-buffering': 'no' })
   })
 

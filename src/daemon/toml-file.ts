@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs'
 import { isDeepStrictEqual } from 'node:util'
 import { parse, TomlError } from 'smol-toml'
 import { CraftbusError, reasonOf } from '../base/errors.ts'
+import { printable } from '../base/text.ts'
 
 export type KeyPath = readonly PropertyKey[]
 
@@ -10,23 +11,30 @@ export function readText(path: string): string {
   return new TextDecoder().decode(readFileSync(path))
 }
 
+export function readConfigText(path: string, ifMissing = ''): string {
+  try {
+    return readText(path)
+  } catch (cause) {
+    const missing = (cause as NodeJS.ErrnoException).code === 'ENOENT'
+    const why = missing ? `there is no such file${ifMissing}` : reasonOf(cause)
+    throw new CraftbusError('INVALID_CONFIG', `Cannot read ${path}: ${why}`)
+  }
+}
+
+/** A JSON string is a TOML or YAML string, once the control characters that JSON leaves raw are escaped too. */
+export const quote = (text: string): string => printable(JSON.stringify(text))
+export const tomlKey = (name: string): string => (/^[\w-]+$/.test(name) ? name : quote(name))
+export const tomlList = (items: string[]): string => `[${items.map(quote).join(', ')}]`
+
 /** A parsed TOML file whose errors name the line and the key. They never quote a line, which may hold a token. */
 export class TomlFile {
   readonly path: string
   readonly data: Record<string, unknown>
   readonly #text: string
 
-  constructor(path: string, ifMissing = '') {
+  constructor(path: string, text: string) {
     this.path = path
-    try {
-      this.#text = readText(path)
-    } catch (cause) {
-      const missing = (cause as NodeJS.ErrnoException).code === 'ENOENT'
-      throw new CraftbusError(
-        'INVALID_CONFIG',
-        `Cannot read ${path}: ${missing ? `there is no such file${ifMissing}` : reasonOf(cause)}`,
-      )
-    }
+    this.#text = text
     try {
       this.data = parse(this.#text)
     } catch (error) {

@@ -40,6 +40,7 @@ export function publishJson(router: Router, publisherFor: PublisherFor, json: un
   if (!body.success) return { status: 400, error: describeIssues(body.error.issues) }
   const publisher = publisherFor(body.data.origin)
   if ('error' in publisher) return publisher
+  if (publisher instanceof LinkedMember) publisher.lastUse = { by: 'http', at: performance.now() }
   const { name: origin, channels } = publisher.grant
   const { type, all, payload, channel = channels.length === 1 ? channels[0] : undefined } = body.data
   if (channel === undefined) return { status: 400, error: `Say which channel: ${channels.join(', ')}` }

@@ -6,6 +6,7 @@ import { type Logger, QuietLog } from '../base/logger.ts'
 import { every } from '../base/timing.ts'
 import type { Router } from '../relay/router.ts'
 import { FrameCache } from './frame-cache.ts'
+import { LinkHistory } from './link-history.ts'
 import type { LinkedMember } from './linked-member.ts'
 import { type Caller, type LinkContext, MemberConnection } from './member-connection.ts'
 import { Roster } from './roster.ts'
@@ -18,6 +19,7 @@ const MAX_LINKS_PER_NAME = 256
 /** The edge for linked members: it admits them over WebSocket, and makes each name a receiver. */
 export class LinkEdge {
   readonly services = new Services()
+  readonly history = new LinkHistory()
   accepting = true
   /** By name. Two fleets' patterns may overlap. */
   readonly #connections = new Map<string, MemberConnection[]>()
@@ -40,7 +42,10 @@ export class LinkEdge {
       router,
       frames: new FrameCache(),
       roster: (channel) => this.#roster(channel),
-      subscribed: (connection, channel) => this.#warnOfTwins(connection, channel),
+      subscribed: (connection, channel) => {
+        this.history.subscribed(connection.caller)
+        this.#warnOfTwins(connection, channel)
+      },
       closed: (connection, fault) => this.#closed(connection, fault),
     }
     router.observers.add({
@@ -78,8 +83,12 @@ export class LinkEdge {
       return
     }
     const { status, error } = caller
-    if (status !== 503)
-      this.#log.warn(`refused ${status}`, `Refused a link from ${request.socket.remoteAddress}: ${error}`)
+    if (status !== 503) {
+      const address = request.socket.remoteAddress ?? ''
+      const kind = request.headers.authorization ? 'refused' : 'no-token'
+      this.history.refused({ name: decodeHeader(request.headers[HEADERS.name]), address, reason: error, kind })
+      this.#log.warn(`refused ${status}`, `Refused a link from ${address}: ${error}`)
+    }
     const headers = ['connection: close', 'content-length: 0', `${HEADERS.reason}: ${encodeHeader(error)}`]
     socket.on('error', () => {})
     socket.end(`HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\n${headers.join('\r\n')}\r\n\r\n`, () => socket.destroy())
@@ -104,7 +113,7 @@ export class LinkEdge {
     return roster
   }
 
-  #identify({ headers }: IncomingMessage): Caller | { status: number; error: string } {
+  #identify({ headers, socket }: IncomingMessage): Caller | { status: number; error: string } {
     if (!this.accepting) return { status: 503, error: 'It is stopping' }
     const { authorization } = headers
     const service = this.services.find(authorization)
@@ -114,7 +123,7 @@ export class LinkEdge {
     if (member.links.length >= MAX_LINKS_PER_NAME) {
       return { status: 429, error: `${member.name} already has ${MAX_LINKS_PER_NAME} links` }
     }
-    return { member, authorization, client: decodeHeader(headers[HEADERS.client]) }
+    return { member, authorization, address: socket.remoteAddress ?? '', client: decodeHeader(headers[HEADERS.client]) }
   }
 
   #add(connection: MemberConnection): void {
@@ -123,11 +132,20 @@ export class LinkEdge {
       if (client && caller.client === client && caller.member === member) socket.close('it has reconnected')
     }
     this.#setLinks(member, [...this.#linksNamed(member), connection])
+    this.history.opened(member.name, client)
     connection.grant()
   }
 
   #closed(connection: MemberConnection, fault: string | undefined): void {
-    const { member } = connection.caller
+    const { member, address } = connection.caller
+    const { name, channels } = member.grant
+    member.lastUse = { by: 'link', at: performance.now() }
+    this.history.closed(name, fault)
+    // A client compares its channel with the grant by itself, and just leaves.
+    if (!connection.hasSubscribed && !fault) {
+      const reason = `It left without subscribing, as a bus does whose channel is not one of ${channels.join(', ')}`
+      this.history.refused({ name, address, reason, kind: 'left' })
+    }
     this.#setLinks(
       member,
       this.#linksNamed(member).filter((other) => other !== connection),

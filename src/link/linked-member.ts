@@ -33,6 +33,8 @@ export class LinkedMember implements Receiver, Publisher {
   grant: Grant
   /** Several are workers. Replaced, never changed, as a write may end one. */
   links: readonly Link[] = []
+  /** Its last HTTP request, or the end of its last link. */
+  lastUse: { by: 'http' | 'link'; at: number } | undefined
   readonly #budget: Budget
   #turn = 0
 

@@ -18,6 +18,7 @@ import type { ToMember } from './wire.ts'
 export interface Caller {
   member: LinkedMember
   authorization: string | undefined
+  address: string
   client: string | undefined
 }
 
@@ -44,6 +45,7 @@ export class MemberConnection implements Link {
   readonly caller: Caller
   readonly socket: MemberSocket
   readonly interests = new Map<string, Interest>()
+  hasSubscribed = false
   readonly #context: LinkContext
   /** By channel, the tracked run that it carries. */
   readonly #runs = new Map<string, string>()
@@ -160,6 +162,7 @@ export class MemberConnection implements Link {
       return
     }
     this.interests.set(channel, interest)
+    this.hasSubscribed = true
     if (interest.heartbeats === 'roster' && !grant.publishOnly) this.#context.roster(channel).listen(this.socket)
     this.#context.subscribed(this, channel)
   }

@@ -1,18 +1,27 @@
+// A command may be newer or older than the relay that it asks. So a field keeps its name, and a new one is optional.
 import type { Address } from '../base/address.ts'
 import type { Finding, OutboxStatus } from './report.ts'
+
+export const PROXY_NAMES = { velocity: 'Velocity', bungeecord: 'BungeeCord', gate: 'Gate' } as const
 
 /** All that the doctor goes by. */
 export interface Facts {
   channels: string[]
   backends: BackendFacts[]
-  /** Velocity's `[servers]`, or why they could not be read. */
+  /** The servers in the proxy's own file, whichever proxy it is, or why they could not be read. */
   velocity?: Record<string, Address> | string | undefined
+  proxy?: { configured: string; ofFile?: keyof typeof PROXY_NAMES | undefined }
   /** Only from a running relay. */
-  services: { name: string; linked: boolean; malformed: boolean; fleet?: string | undefined }[]
+  services: { name: string; linked: boolean; malformed: boolean; notAllowed?: boolean; fleet?: string | undefined }[]
   /** Names that two live links of a fleet use. */
   duplicateLinks?: string[]
+  refusedLinks?: { name: string | undefined; address: string; reason: string; times: number; kind: string }[]
+  unsteadyLinks?: { name: string; times: number; kind: string; lastFault: string | undefined }[]
   /** What the config says that is probably not meant. */
   configWarnings?: Finding[]
+  /** The keys of the config whose files have changed. */
+  changedFiles?: string[]
+  outOfFiles?: boolean
   broker?: { down: boolean; malformed: boolean; conflicts: string[] } | undefined
   outbox?: OutboxStatus | undefined
   /** What is wrong with the relay itself. */
@@ -28,6 +37,7 @@ export interface BackendFacts {
   hasAllowList: boolean
   /** Why it could not be reached. */
   down?: string | undefined
+  frozen?: boolean | undefined
   onlineMode: boolean
   unknownVersions: number[]
   /** Only from a running relay. */
@@ -35,9 +45,17 @@ export interface BackendFacts {
     players: number
     carriers: number
     listening: string[]
+    /** Whether it lists its channels at all. */
+    announces?: boolean
     /** By channel, the server id that it last sent under. */
     origins: [channel: string, id: string][]
     malformed: boolean
     overflow: boolean
+    forged?: number
+    refusals?: { count: number; reason: string; aboutForwarding: boolean } | undefined
   }
+}
+
+export function isLinked({ services }: Facts, name: string): boolean {
+  return services.some((service) => service.name === name && service.linked)
 }

@@ -4,7 +4,7 @@ import type { Monitor } from './monitor.ts'
 import type { BackendStatus, Status } from './report.ts'
 
 export interface Gauges extends Pick<Status, 'broker' | 'outbox'> {
-  backends: Omit<BackendStatus, 'up' | 'links'>[]
+  backends: Omit<BackendStatus, 'up' | 'condition' | 'links'>[]
   /** One for each `[services]` section. */
   services: { name: string; links: number }[]
 }

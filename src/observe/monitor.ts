@@ -2,7 +2,7 @@ import type { Logger } from '../base/logger.ts'
 import { every } from '../base/timing.ts'
 import { type Delivery, type Envelope, isDrop, type Outcome, type Source } from '../relay/envelope.ts'
 import type { Observer } from '../relay/router.ts'
-import type { Status } from './report.ts'
+import type { DropCount, Status } from './report.ts'
 
 const SAMPLES = 120
 /** How long the doctor remembers a fault that has stopped. */
@@ -73,6 +73,14 @@ export class Monitor implements Observer {
 
   get tallies(): Tally[] {
     return [...this.#tallies.values()]
+  }
+
+  drops(): DropCount[] {
+    return this.tallies.flatMap(({ name, missed }) =>
+      [...missed]
+        .filter(([reason, { count }]) => isDrop(reason) && count > 0)
+        .map(([reason, { count, lastAt }]) => ({ name, reason, count, msAgo: this.#now - lastAt })),
+    )
   }
 
   of(source: Source): Tally {

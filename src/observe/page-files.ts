@@ -1,13 +1,14 @@
 import { readFile } from 'node:fs/promises'
 
 const ROOT = new URL('../../', import.meta.url)
-const SCRIPTS = ['main', 'dom', 'network', 'rates', 'feed']
+const SCRIPTS = ['main', 'dom', 'session', 'network', 'tiles', 'rates', 'drops', 'findings', 'feed', 'feed-row']
   .map((name) => `observe/page/${name}.js`)
-  .concat('base/text.js')
+  .concat('base/text.js', 'observe/finding-groups.js', 'observe/event-text.js')
 
 const FILES = new Map<string, { path: string; type: string }>([
   ['/', { path: 'assets/index.html', type: 'text/html' }],
   ['/page.css', { path: 'assets/page.css', type: 'text/css' }],
+  ['/feed.css', { path: 'assets/feed.css', type: 'text/css' }],
   ...SCRIPTS.map((script) => [`/js/${script}`, { path: `dist/${script}`, type: 'text/javascript' }] as const),
 ])
 

@@ -3,6 +3,8 @@
 export interface Finding {
   /** `<check>/<subject>`, as `doctor.ignore` takes it. */
   id: string
+  /** A note is worth knowing, and may well be how the network is meant to be. */
+  level: 'fault' | 'note'
   cause: string
   fix: string
 }
@@ -13,6 +15,8 @@ export interface BackendStatus {
   backend: string
   gateway: boolean
   up: boolean
+  /** `unchecked` until its first ping is answered or given up on. */
+  condition: 'up' | 'unchecked' | 'down' | 'frozen' | 'online-mode'
   players: number
   /** Players who could carry a message now. */
   carriers: number
@@ -33,19 +37,43 @@ export interface OutboxStatus {
   lastError?: { cause: string; fix: string; time: string } | undefined
 }
 
+export interface ServiceStatus {
+  name: string
+  links: number
+  fleet?: string | undefined
+  /** Its last HTTP request, or the end of its last link, since the relay started. */
+  lastUse?: { by: 'http' | 'link'; msAgo: number } | undefined
+}
+
+/** The messages lost or turned away at one place for one reason, since the relay started. */
+export interface DropCount {
+  name: string
+  reason: string
+  count: number
+  msAgo: number
+}
+
 export interface Status {
+  stopping: boolean
   channels: string[]
   backends: BackendStatus[]
   /** Each section that is no fleet or has no link, and each linked name of a fleet. Not those among `backends`. */
-  services: { name: string; links: number; fleet?: string | undefined }[]
+  services: ServiceStatus[]
   broker?: { connected: boolean } | undefined
   outbox?: OutboxStatus | undefined
   /** One sample a second, oldest first. */
   rates: { messages: number; drops: number }[]
+  drops: DropCount[]
   findings: Finding[]
 }
 
 export interface TapEvent {
+  /** Counts the messages of one tap. */
+  id: number
+  /** The message was routed earlier, in an event with this id or unseen, and `outcomes` are the ends of its waits. */
+  update?: 'of-shown' | 'of-unseen' | undefined
+  /** Why it was turned away at its sender, which is then the one name in `outcomes`. */
+  refused?: string | undefined
   time: string
   channel: string
   /** A backend or service, `broker`, `relay` or `client`. */
@@ -59,3 +87,12 @@ export interface TapEvent {
 
 /** A watcher that reads too slowly is told how many events it missed. */
 export type TapLine = TapEvent | { missed: number }
+
+/** What the page's feed is given at each poll. */
+export interface FeedPage {
+  /** To give as `after` next time. */
+  next: string
+  /** The relay has restarted, or stopped watching for want of readers, since that earlier page. */
+  interrupted: boolean
+  lines: TapLine[]
+}

@@ -28,7 +28,11 @@ export class Backend implements Endpoint {
   readonly unknownVersions = new Set<number>()
   onlineMode = false
   /** The logins that it has ended since it last accepted one, and the text of its latest kick. */
-  refusals = { count: 0, reason: '' }
+  refusals: { count: number; reason: string; at: number } | undefined
+  /** Whether it has listed any channel since it was last empty. Some servers never do. */
+  announces = false
+  /** When it last sent a player anything. */
+  heardAt = -Infinity
   readonly #context: ProxyContext
   /** The channels on which it has a tracked member, since it was last empty. */
   readonly #tracked = new Set<string>()
@@ -55,17 +59,20 @@ export class Backend implements Endpoint {
 
   addCarrier(carrier: Carrier): void {
     // It may have restarted with other plugins.
-    if (this.pool.players === 0) for (const channels of [this.listening, this.#tracked]) channels.clear()
+    if (this.pool.players === 0) {
+      for (const channels of [this.listening, this.#tracked]) channels.clear()
+      this.announces = false
+    }
     this.pool.add(carrier)
   }
 
   acceptedLogin(): void {
     this.onlineMode = false
-    this.refusals = { count: 0, reason: '' }
+    this.refusals = undefined
   }
 
   refusedLogin(reason: string): void {
-    this.refusals = { count: this.refusals.count + 1, reason: clip(reason, 200) }
+    this.refusals = { count: (this.refusals?.count ?? 0) + 1, reason: clip(reason, 200), at: performance.now() }
   }
 
   published(channel: string, data: Buffer): void {
@@ -81,6 +88,7 @@ export class Backend implements Endpoint {
   }
 
   announced(channels: string[], listens: boolean): void {
+    this.announces = true
     for (const channel of channels) {
       if (!listens) this.listening.delete(channel)
       else if (this.listening.size < MAX_LISTENED_CHANNELS) this.listening.add(clip(channel, 64))

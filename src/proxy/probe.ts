@@ -13,9 +13,15 @@ const MAX_REPLY_BYTES = 256 * 1024
 export interface Probe {
   /** Why no connection could be made. */
   down?: string
+  /** It connected, and then neither answered nor hung up. */
+  frozen?: boolean
+  /** No probe has ended yet. */
+  pending?: boolean
   protocol?: number
   onlineMode?: boolean
 }
+
+class Silence extends Error {}
 
 /** Pings a backend. With `tryLogin`, it also starts a login, and hangs up at the first answer. */
 export async function probe(address: Address, tryLogin: boolean): Promise<Probe> {
@@ -23,6 +29,7 @@ export async function probe(address: Address, tryLogin: boolean): Promise<Probe>
   try {
     status = await firstReply(address, OLDEST_PROTOCOL, INTENT.status, varInt(0))
   } catch (error) {
+    if (error instanceof Silence) return { frozen: true }
     return isOutOfFiles(error) ? {} : { down: reasonOf(error) }
   }
   try {
@@ -44,7 +51,7 @@ function loginStart(protocol: number): Buffer {
   return Buffer.concat([varInt(LOGIN.toServer.start), string('craftbus_doctor'), Buffer.alloc(zeros)])
 }
 
-/** Throws only if it cannot connect. */
+/** Throws only if it cannot connect, or meets `Silence`. */
 async function firstReply(
   address: Address,
   protocol: number,
@@ -52,13 +59,16 @@ async function firstReply(
   packet: Buffer,
 ): Promise<FieldReader | undefined> {
   const socket = connect(address)
-  const deadline = setTimeout(() => socket.destroy(new Error('no answer')), PROBE_MS)
+  const deadline = setTimeout(
+    () => socket.destroy(socket.connecting ? new Error('no answer') : new Silence()),
+    PROBE_MS,
+  )
   try {
     await once(socket, 'connect')
     const port = Buffer.of(address.port >> 8, address.port)
     const handshake = Buffer.concat([varInt(0), varInt(protocol), string(address.host), port, varInt(intent)])
     socket.write(Buffer.concat([encodeFrame(handshake, UNCOMPRESSED), encodeFrame(packet, UNCOMPRESSED)]))
-    return await firstFrame(socket).catch(() => undefined)
+    return await firstFrame(socket).catch((error) => (error instanceof Silence ? Promise.reject(error) : undefined))
   } finally {
     clearTimeout(deadline)
     socket.destroy()

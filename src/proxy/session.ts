@@ -51,7 +51,10 @@ export class Session implements Carrier {
     this.#splice = new Splice(client, context, {
       dial: () => this.#dial(),
       readClient: (data) => this.#readClient(data),
-      readBackend: (data) => this.#filter.readBackend(data),
+      readBackend: (data) => {
+        this.backend.heardAt = performance.now()
+        return this.#filter.readBackend(data)
+      },
       failed: (error) => this.refuse(this.backend.explainFault(error)),
       evict: () => this.#evict(),
       ended: (side) => this.#onEnd(side),

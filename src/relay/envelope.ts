@@ -55,6 +55,8 @@ export interface Envelope {
   readonly sender: string
   /** @internal Absent if the data is not a message. */
   readonly label?: Label | undefined
+  /** @internal In place of a label, something that its copies share. */
+  readonly identity?: object
 }
 
 /** What the admitting edge read, once, for everyone after it. */
@@ -78,7 +80,7 @@ export function labelled(
   decoder?: Decoder,
 ): Envelope {
   const message = decoder ? decoder.decode(asBuffer(data)) : Message.decode(data)
-  if (!message) return { channel, data, from, sender, label: undefined }
+  if (!message) return { channel, data, from, sender, label: undefined, identity: {} }
   const addressed = message.type === REQUEST || message.type === REPLY ? unpackAddressed(message.payload) : undefined
   return { channel, data, from, sender, label: { message, trailer: readTrailer(data), addressed } }
 }

@@ -18,3 +18,13 @@ export function svg(tag: string, attributes: Record<string, string | number>, ..
 export function byId<Found extends HTMLElement>(id: string): Found {
   return document.getElementById(id) as Found
 }
+
+export function setText(id: string, text: string): void {
+  if (byId(id).textContent !== text) byId(id).textContent = text
+}
+
+/** Leaves the children alone if they would be the same, so that their text can be selected and copied. */
+export function fill(parent: HTMLElement, children: HTMLElement[]): void {
+  const isSame = (child: HTMLElement, index: number): boolean => child.isEqualNode(parent.children[index] ?? null)
+  if (children.length !== parent.childElementCount || !children.every(isSame)) parent.replaceChildren(...children)
+}

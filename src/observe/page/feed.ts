@@ -1,44 +1,94 @@
-import { clip, count, printable } from '../../base/text.ts'
-import type { TapLine } from '../report.ts'
-import { byId, html } from './dom.ts'
+import { count } from '../../base/text.ts'
+import type { FeedPage, TapEvent } from '../report.ts'
+import { byId, setText } from './dom.ts'
+import { chipsOf, eventRow, noticeRow } from './feed-row.ts'
 
-const MAX_ROWS = 100
+const MAX_ROWS = 200
 
-const cell = (className: string, text: string): HTMLElement => html('td', className, printable(clip(text, 200)))
-
-function row(line: TapLine): HTMLElement {
-  if ('missed' in line) {
-    return html(
-      'tr',
-      '',
-      ...['', '', '', `${count(line.missed, 'event')} came too fast to show`, ''].map((text) => cell('dim', text)),
-    )
-  }
-  const { time, from, message, hex, outcomes } = line
-  const chips = outcomes.map(({ name, kind, outcome }) =>
-    html('span', `chip ${kind}`, kind === 'delivered' ? name : `${name}: ${outcome}`),
-  )
-  return html(
-    'tr',
-    '',
-    cell('dim', new Date(time).toLocaleTimeString('en-GB')),
-    cell('', message?.origin || from),
-    cell(message ? '' : 'dim', message?.type ?? (hex ? 'malformed' : 'not read')),
-    cell('payload', message?.payload ?? hex ?? ''),
-    html('td', '', ...(chips.length > 0 ? chips : ['nobody'])),
-  )
+interface Entry {
+  /** Absent for a notice. */
+  event?: TapEvent
+  /** The messages that it stands for. */
+  messages: number
+  row: HTMLElement
 }
 
-/** Shows the tap's lines, newest first, until the stream ends. */
-export async function showFeed(body: NonNullable<Response['body']>): Promise<void> {
-  const reader = body.pipeThrough(new TextDecoderStream()).getReader()
-  const rows = byId('feed')
-  let rest = ''
-  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
-    const lines = (rest + chunk.value).split('\n')
-    rest = lines.pop() ?? ''
-    if (byId<HTMLInputElement>('pause').checked) continue
-    for (const line of lines.filter(Boolean).slice(-MAX_ROWS)) rows.prepend(row(JSON.parse(line)))
-    while (rows.childElementCount > MAX_ROWS) rows.lastElementChild?.remove()
+/** The latest messages, newest first, one row for each. A pause holds new rows back, and counts those that it cannot. */
+export class FeedView {
+  readonly #pause = byId<HTMLInputElement>('pause')
+  #after: string | undefined
+  /** Those on show, oldest first. */
+  readonly #entries: Entry[] = []
+  #held: Entry[] = []
+  #lost = 0
+  /** Ids start again when the relay's watching does. */
+  readonly #byId = new Map<number, Entry>()
+
+  constructor() {
+    this.#pause.addEventListener('change', () => this.#draw())
+  }
+
+  get route(): string {
+    return this.#after ? `feed?after=${encodeURIComponent(this.#after)}` : 'feed'
+  }
+
+  add({ next, interrupted, lines }: FeedPage): void {
+    this.#after = next
+    if (interrupted) {
+      this.#byId.clear()
+      this.#hold({
+        messages: 0,
+        row: noticeRow('The relay restarted or was not being watched, so messages may be missing here'),
+      })
+    }
+    for (const line of lines) {
+      if ('missed' in line) {
+        const text = `${count(line.missed, 'more message')} came too fast to show. craftbus tap can filter them`
+        this.#hold({ messages: line.missed, row: noticeRow(text) })
+      } else this.#addEvent(line)
+    }
+    this.#draw()
+  }
+
+  #addEvent(line: TapEvent): void {
+    const { event, row } = this.#byId.get(line.id) ?? {}
+    if (event) {
+      const ends = new Map(line.outcomes.map((outcome) => [outcome.name, outcome]))
+      const others = event.outcomes.filter(({ name }) => !ends.has(name))
+      event.outcomes = [...others, ...ends.values()]
+      row?.lastElementChild?.replaceChildren(...chipsOf(event))
+    } else if (!line.update || line.outcomes.some(({ kind }) => kind === 'dropped')) {
+      const entry = { event: line, messages: 1, row: eventRow(line) }
+      this.#byId.set(line.id, entry)
+      this.#hold(entry)
+    }
+  }
+
+  #hold(entry: Entry): void {
+    this.#held.push(entry)
+    if (this.#held.length <= MAX_ROWS) return
+    const oldest = this.#held.shift() as Entry
+    this.#lost += oldest.messages
+    this.#forget(oldest)
+  }
+
+  #forget(entry: Entry): void {
+    entry.row.remove()
+    if (entry.event && this.#byId.get(entry.event.id) === entry) this.#byId.delete(entry.event.id)
+  }
+
+  #draw(): void {
+    const paused = this.#pause.checked
+    const waiting = this.#held.reduce((sum, { messages }) => sum + messages, this.#lost)
+    const lost = this.#lost > 0 ? `, of which the oldest ${this.#lost} will not be shown` : ''
+    setText('held', paused ? `${count(waiting, 'new message')}${lost}` : '')
+    if (paused) return
+    if (this.#lost > 0)
+      this.#held.unshift({ messages: 0, row: noticeRow(`${count(this.#lost, 'message')} passed unshown`) })
+    for (const { row } of this.#held) byId('feed').prepend(row)
+    this.#entries.push(...this.#held)
+    for (const entry of this.#entries.splice(0, Math.max(0, this.#entries.length - MAX_ROWS - 1))) this.#forget(entry)
+    this.#held = []
+    this.#lost = 0
   }
 }

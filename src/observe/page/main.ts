@@ -1,76 +1,93 @@
-import { printable } from '../../base/text.ts'
-import type { Status } from '../report.ts'
-import { byId, html } from './dom.ts'
-import { showFeed } from './feed.ts'
-import { drawNetwork } from './network.ts'
+import { duration, printable } from '../../base/text.ts'
+import type { FeedPage, Status } from '../report.ts'
+import { byId, setText } from './dom.ts'
+import { drawDrops } from './drops.ts'
+import { FeedView } from './feed.ts'
+import { drawFindings } from './findings.ts'
+import { NetworkView } from './network.ts'
 import { drawRates } from './rates.ts'
+import { ask, forgetToken, savedToken, saveToken, Unauthorized } from './session.ts'
 
 const REFRESH_MS = 1000
-const TOKEN_KEY = 'craftbus-admin-token'
+const STALE_MS = 3500
 
-let session = new AbortController()
-let shownFindings = ''
+type State = 'signed-out' | 'no-admin-token' | 'connecting' | 'live' | 'stopping' | 'stale'
+
+const network = new NetworkView()
+const feed = new FeedView()
+let latest: { status: Status; at: number } | undefined
+let polling = false
+
+function setState(state: State, text = ''): void {
+  document.body.className = state
+  setText('state', text)
+}
+
+/** By the clock and not by an error, since a frozen relay gives none. */
+function showAge(): void {
+  if (!polling) return
+  const age = latest ? Date.now() - latest.at : 0
+  setText('age', latest ? `data ${duration(age)} old` : '')
+  if (!latest) setState('connecting', 'waiting for the relay')
+  else if (age > STALE_MS)
+    setState('stale', `stale: no answer from the relay${latest.status.stopping ? ', which was stopping' : ''}`)
+  else if (latest.status.stopping) setState('stopping', 'stopping')
+  else setState('live', 'live')
+}
 
 function show(status: Status): void {
-  byId('channels').textContent = status.channels.join(', ')
-  drawNetwork(status)
-  drawRates(status)
+  latest = { status, at: Date.now() }
   const fault = status.outbox?.lastError
-  byId('outbox-error').textContent = fault ? printable(`The outbox's last error, at ${fault.time}: ${fault.cause}`) : ''
-  // Left alone while unchanged, so that its text can be selected and copied.
-  if (JSON.stringify(status.findings) === shownFindings) return
-  shownFindings = JSON.stringify(status.findings)
-  const findings = status.findings.map(({ id, cause, fix }) =>
-    html('li', '', html('code', '', printable(id)), html('p', '', printable(cause)), html('p', 'dim', printable(fix))),
-  )
-  byId('findings').replaceChildren(...(findings.length > 0 ? findings : [html('li', 'clear', 'Nothing found.')]))
+  setText('channels', status.channels.join(', '))
+  setText('outbox-error', fault ? printable(`The outbox's last error, at ${fault.time}: ${fault.cause}`) : '')
+  network.show(status)
+  drawRates(status)
+  drawDrops(status)
+  drawFindings(status)
+  showAge()
 }
 
-function setState(state: 'signed-out' | 'live' | 'lost', problem = ''): void {
-  document.body.className = state
-  byId('state').textContent = { 'signed-out': '', live: 'live', lost: 'no answer from the relay' }[state]
-  byId('problem').textContent = problem
+function turnedAway({ relayHasNoToken }: Unauthorized): void {
+  setText('problem', savedToken() === null ? '' : 'That is not the admin token.')
+  setText('age', '')
+  forgetToken()
+  setState(relayHasNoToken ? 'no-admin-token' : 'signed-out')
 }
 
-/** Fetches `route` again and again, until the token is turned down or replaced. */
-async function follow(route: string, token: string, use: (response: Response) => Promise<void>): Promise<void> {
-  const { signal } = session
-  while (!signal.aborted) {
+async function poll(): Promise<void> {
+  if (polling) return
+  polling = true
+  showAge()
+  for (;;) {
     try {
-      const response = await fetch(route, { headers: { authorization: `Bearer ${encodeNonAscii(token)}` }, signal })
-      if (response.ok) await use(response)
-      else if (response.status === 401) {
-        session.abort()
-        sessionStorage.removeItem(TOKEN_KEY)
-        setState('signed-out', 'That is not the admin token.')
+      feed.add(await ask<FeedPage>(feed.route))
+      show(await ask<Status>('status'))
+    } catch (error) {
+      if (error instanceof Unauthorized) {
+        polling = false
+        return turnedAway(error)
       }
-    } catch {
-      if (!signal.aborted) setState('lost')
     }
     await new Promise((resolve) => setTimeout(resolve, REFRESH_MS))
   }
 }
 
-/** A header cannot hold other characters. No token has them, so this just makes for a clean refusal. */
-function encodeNonAscii(token: string): string {
-  return token.replace(/[^!-~]/g, '?')
-}
-
-function signIn(token: string): void {
-  session.abort()
-  session = new AbortController()
-  sessionStorage.setItem(TOKEN_KEY, token)
-  void follow('tap', token, async ({ body }) => void (body && (await showFeed(body))))
-  void follow('status', token, async (response) => {
-    show(await response.json())
-    setState('live')
-  })
-}
-
 byId('sign-in').addEventListener('submit', (event) => {
   event.preventDefault()
-  signIn(byId<HTMLInputElement>('token').value.trim())
+  const input = byId<HTMLInputElement>('token')
+  saveToken(input.value.trim())
+  input.value = ''
+  void poll()
 })
 
-const saved = sessionStorage.getItem(TOKEN_KEY)
-if (saved) signIn(saved)
+byId('sign-out').addEventListener('click', () => {
+  forgetToken()
+  // That leaves nothing of the network in the page.
+  location.reload()
+})
+
+setInterval(showAge, REFRESH_MS / 2)
+if (savedToken() !== null) void poll()
+else {
+  ask('status').catch((error) => error instanceof Unauthorized && error.relayHasNoToken && turnedAway(error))
+}

@@ -1,87 +1,89 @@
-import { clip, count } from '../../base/text.ts'
-import type { BackendStatus, Status } from '../report.ts'
-import { byId, svg } from './dom.ts'
+import { printable } from '../../base/text.ts'
+import type { Status } from '../report.ts'
+import { byId, fill, html } from './dom.ts'
+import { type Tile, tilesOf } from './tiles.ts'
 
-interface Box {
-  name: string
-  detail: string
-  health: 'good' | 'idle' | 'warn' | 'bad'
+const PROBLEMS = 'Problems'
+/** A larger group starts closed. */
+const MAX_OPEN = 18
+
+interface Group {
+  element: HTMLDetailsElement
+  summary: HTMLElement
+  list: HTMLElement
+  /** Unset until the reader opens or closes it. */
+  chosen?: 'open' | 'closed'
 }
 
-const WIDTH = 640
-const BOX = { width: 200, height: 48, step: 58 }
-const RELAY_WIDTH = 104
+const byName = new Intl.Collator('en', { numeric: true }).compare
 
-const OUTBOX_HEALTH = { reader: 'good', standby: 'idle', connecting: 'warn', down: 'bad' } as const
+function inOrder(a: Tile, b: Tile): number {
+  return Number(b.health === 'bad') - Number(a.health === 'bad') || byName(a.name, b.name)
+}
 
-function backendBox({ name, up, players, carriers, queued, links }: BackendStatus, { findings }: Status): Box {
-  if (!up) return { name, detail: 'down', health: 'bad' }
-  const troubled = findings.some(({ id }) => !id.startsWith('no-carrier/') && id.split('/').includes(name))
-  const notes = [`${links > 0 ? 'linked, ' : ''}${players === 0 ? 'empty' : count(players, 'player')}`]
-  if (players > 0 && carriers + links === 0) notes.push('no carrier')
-  if (queued > 0) notes.push(`${queued} queued`)
-  if (troubled) notes.push('see doctor')
-  return {
-    name,
-    detail: notes.join(' · '),
-    health: notes.length > 1 ? 'warn' : players + links === 0 ? 'idle' : 'good',
+function drawTile({ name, detail, health }: Tile): HTMLElement {
+  return html('li', `node ${health}`, html('b', '', printable(name)), ' ', html('span', '', detail))
+}
+
+/** Every server and service, in groups, with the ones that have a problem first. */
+export class NetworkView {
+  readonly #search = byId<HTMLInputElement>('search')
+  readonly #groups = new Map<string, Group>()
+  #tiles: Tile[] = []
+
+  constructor() {
+    this.#search.addEventListener('input', () => this.#draw())
   }
-}
 
-function column(boxes: Box[], side: 'left' | 'right', height: number): SVGElement[] {
-  const x = side === 'left' ? 1 : WIDTH - BOX.width - 1
-  const from = side === 'left' ? x + BOX.width : x
-  const to = (WIDTH + (side === 'left' ? -RELAY_WIDTH : RELAY_WIDTH)) / 2
-  const bend = (from + to) / 2
-  return boxes.map(({ name, detail, health }, index) => {
-    const y = height / 2 + (index - (boxes.length - 1) / 2) * BOX.step
-    return svg(
-      'g',
-      { class: `node ${health}` },
-      svg('title', {}, `${name}: ${detail}`),
-      svg('path', { d: `M${from} ${y} C${bend} ${y} ${bend} ${height / 2} ${to} ${height / 2}` }),
-      svg('rect', { x, y: y - BOX.height / 2, width: BOX.width, height: BOX.height, rx: 8 }),
-      svg('circle', { cx: x + 18, cy: y, r: 5 }),
-      svg('text', { x: x + 34, y: y - 3, class: 'name' }, clip(name, 19)),
-      svg('text', { x: x + 34, y: y + 14 }, clip(detail, 28)),
+  show(status: Status): void {
+    this.#tiles = tilesOf(status)
+    this.#draw()
+  }
+
+  #draw(): void {
+    const wanted = this.#search.value.trim().toLowerCase()
+    const members = new Map<string, Tile[]>([[PROBLEMS, []]])
+    for (const tile of this.#tiles) {
+      if (!`${tile.name} ${tile.detail}`.toLowerCase().includes(wanted)) continue
+      const title = tile.health === 'bad' || tile.health === 'warn' ? PROBLEMS : tile.group
+      members.set(title, [...(members.get(title) ?? []), tile])
+    }
+    const shown = [...members]
+      .filter(([, tiles]) => tiles.length > 0)
+      .map(([title, tiles]) => this.#drawGroup(title, tiles, wanted !== ''))
+    const network = byId('network')
+    if (shown.length === 0)
+      fill(network, [html('p', 'dim', wanted ? 'Nothing matches.' : 'The config has no servers or services.')])
+    // Moving a group would take the focus from it.
+    else if (
+      shown.length !== network.childElementCount ||
+      shown.some((group, index) => network.children[index] !== group)
     )
-  })
-}
+      network.replaceChildren(...shown)
+  }
 
-/** Services and the broker on the left, backends on the right, the relay between them. */
-export function drawNetwork(status: Status): void {
-  const backends = status.backends.map((backend) => backendBox(backend, status))
-  const others = status.services.map(
-    ({ name, links }): Box => ({
-      name,
-      detail: links > 0 ? 'service · linked' : 'service · not linked',
-      health: links > 0 ? 'good' : 'idle',
-    }),
-  )
-  if (status.broker) {
-    const { connected } = status.broker
-    others.push({ name: 'broker', detail: connected ? 'connected' : 'down', health: connected ? 'good' : 'bad' })
+  #drawGroup(title: string, tiles: Tile[], searching: boolean): HTMLElement {
+    const { element, summary, list, chosen } = this.#group(title)
+    const idle = tiles.filter(({ health }) => health === 'idle').length
+    fill(summary, [
+      html('b', '', printable(title)),
+      html('span', 'dim', ` ${tiles.length}${idle > 0 ? `, ${idle} idle` : ''}`),
+    ])
+    fill(list, tiles.toSorted(inOrder).map(drawTile))
+    element.open = searching || (chosen ? chosen === 'open' : title === PROBLEMS || tiles.length <= MAX_OPEN)
+    return element
   }
-  if (status.outbox) {
-    const { role, backlog } = status.outbox
-    others.push({ name: 'outbox', detail: `${role} · backlog ${backlog}`, health: OUTBOX_HEALTH[role] })
+
+  #group(title: string): Group {
+    const known = this.#groups.get(title)
+    if (known) return known
+    const [summary, list] = [html('summary', ''), html('ul', 'tiles')]
+    const element = html('details', title === PROBLEMS ? 'problems' : '', summary, list) as HTMLDetailsElement
+    const group: Group = { element, summary, list }
+    summary.addEventListener('click', () => {
+      group.chosen = element.open ? 'closed' : 'open'
+    })
+    this.#groups.set(title, group)
+    return group
   }
-  const height = Math.max(3, backends.length, others.length) * BOX.step
-  byId('network').replaceChildren(
-    svg(
-      'svg',
-      { viewBox: `0 0 ${WIDTH} ${height}`, role: 'img', 'aria-label': 'The network' },
-      ...column(others, 'left', height),
-      ...column(backends, 'right', height),
-      svg('rect', {
-        class: 'relay',
-        x: (WIDTH - RELAY_WIDTH) / 2,
-        y: height / 2 - 22,
-        width: RELAY_WIDTH,
-        height: 44,
-        rx: 22,
-      }),
-      svg('text', { class: 'relay', x: WIDTH / 2, y: height / 2 + 5 }, 'relay'),
-    ),
-  )
 }

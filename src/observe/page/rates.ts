@@ -1,7 +1,7 @@
 import type { Status } from '../report.ts'
 import { byId, svg } from './dom.ts'
 
-const PLOT = { left: 40, right: 416, top: 10, bottom: 150, seconds: 120 }
+const PLOT = { left: 40, right: 416, top: 10, bottom: 100, seconds: 120 }
 
 /** The next of 2, 4, 10, 20, 40 and so on, so that the middle line is a round number too. */
 function axisTop(peak: number): number {
@@ -32,10 +32,10 @@ export function drawRates({ rates }: Status): void {
   byId('rates').replaceChildren(
     svg(
       'svg',
-      { viewBox: '0 0 420 172', role: 'img', 'aria-label': 'Messages and drops a second, over two minutes' },
+      { viewBox: '0 0 420 122', role: 'img', 'aria-label': 'Messages and drops a second, over two minutes' },
       ...grid,
-      svg('text', { x: PLOT.left, y: 168 }, '2 min ago'),
-      svg('text', { x: PLOT.right, y: 168, 'text-anchor': 'end' }, 'now'),
+      svg('text', { x: PLOT.left, y: 118 }, '2 min ago'),
+      svg('text', { x: PLOT.right, y: 118, 'text-anchor': 'end' }, 'now'),
       ...series.reverse(),
     ),
   )

@@ -1,6 +1,6 @@
-import { OUTBOX_ORIGIN } from '../message/reserved.ts'
-import type { Facts } from './facts.ts'
-import type { Finding } from './report.ts'
+import { OUTBOX_ORIGIN } from '../../message/reserved.ts'
+import type { Facts } from '../facts.ts'
+import type { Finding } from '../report.ts'
 
 /** Four seconds' work for a healthy reader. */
 const LARGE_BACKLOG = 100_000
@@ -8,10 +8,12 @@ const LARGE_BACKLOG = 100_000
 export function* checkOutbox({ outbox, broker, backends }: Facts): Generator<Finding> {
   if (!outbox) return
   const { role, backlog, lastError, lastRejection } = outbox
-  if (role === 'down' && lastError) yield { id: 'outbox-down', cause: lastError.cause, fix: lastError.fix }
+  if (role === 'down' && lastError)
+    yield { id: 'outbox-down', level: 'fault', cause: lastError.cause, fix: lastError.fix }
   if (role === 'standby' && !broker) {
     yield {
       id: 'outbox-unshared',
+      level: 'fault',
       cause: "Another relay reads the outbox, and with no broker between the two, this relay's members hear no row.",
       fix: 'Give both relays the same [broker], or stop the other one.',
     }
@@ -19,6 +21,7 @@ export function* checkOutbox({ outbox, broker, backends }: Facts): Generator<Fin
   if (backlog >= LARGE_BACKLOG) {
     yield {
       id: 'outbox-backlog',
+      level: 'note',
       cause: `${backlog} rows wait in the outbox, and a new row waits behind them.`,
       fix: 'This passes by itself after a bulk edit. If it lasts, rows are written faster than a relay publishes them.',
     }
@@ -26,6 +29,7 @@ export function* checkOutbox({ outbox, broker, backends }: Facts): Generator<Fin
   if (lastRejection) {
     yield {
       id: 'outbox-rejected',
+      level: 'fault',
       cause: `In the last ten minutes: ${lastRejection}.`,
       fix: "Correct what writes such rows. The relay's log has their ids.",
     }
@@ -34,6 +38,7 @@ export function* checkOutbox({ outbox, broker, backends }: Facts): Generator<Fin
     if (!live?.origins.some(([, id]) => id === OUTBOX_ORIGIN)) continue
     yield {
       id: `outbox-id/${name}`,
+      level: 'fault',
       cause: `${name} sends under the server id "${OUTBOX_ORIGIN}", so it ignores the outbox's messages as its own.`,
       fix: "Give it another server id in its plugin's config.",
     }

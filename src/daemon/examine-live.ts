@@ -1,0 +1,94 @@
+import type { BackendFacts, Facts } from '../observe/facts.ts'
+import { type Monitor, RECENT_MS } from '../observe/monitor.ts'
+import type { OutboxStatus, ServiceStatus } from '../observe/report.ts'
+import type { Backend } from '../proxy/backend.ts'
+import type { Probe } from '../proxy/probe.ts'
+import { examineConfig, knowsProtocol } from './examine.ts'
+import type { RelayParts } from './parts.ts'
+
+/** What Paper, Spigot, BungeeGuard, Minestom and our own guards say of a wrong forwarding mode or secret. */
+const ABOUT_FORWARDING = /forwarding|velocity|bungee|proxy|unable to (verify|authenticate)/i
+
+/** The facts of a running relay. */
+export async function examineLive(relay: RelayParts, probe: (backend: Backend) => Promise<Probe>): Promise<Facts> {
+  const { config, proxy, monitor, bridge, links } = relay
+  const backends = new Map(
+    proxy.backends.map((backend) => [backend.name, { backend, listen: proxy.address(backend.name) }]),
+  )
+  const facts = await examineConfig(config, async (name) => {
+    const found = backends.get(name)
+    return found ? probe(found.backend) : {}
+  })
+  for (const entry of facts.backends) {
+    const found = backends.get(entry.name)
+    if (!found) continue
+    const unknown = new Set([...entry.unknownVersions, ...found.backend.unknownVersions])
+    entry.listen = found.listen
+    entry.onlineMode = found.backend.onlineMode
+    entry.unknownVersions = [...unknown].filter((protocol) => !knowsProtocol(config, protocol))
+    entry.live = trafficOf(found.backend, monitor)
+  }
+  return {
+    ...facts,
+    relay: config.file.changed ? 'config-changed' : undefined,
+    changedFiles: config.changedFiles(),
+    outOfFiles: performance.now() - proxy.context.outOfFilesAt < RECENT_MS,
+    duplicateLinks: links.duplicates(),
+    refusedLinks: links.history.refusals(),
+    unsteadyLinks: links.history.unsteady(),
+    services: membersOf(relay).map(({ name, links, fleet }) => {
+      const tally = monitor.of({ kind: 'service', name, group: fleet })
+      const [malformed, notAllowed] = [tally.recently('malformed'), tally.recently('not-allowed')]
+      return { name, linked: links > 0, malformed, notAllowed, fleet }
+    }),
+    broker: bridge && {
+      down: !bridge.connected,
+      malformed: monitor.of(bridge).recently('malformed'),
+      conflicts: bridge.presence.conflicts(),
+    },
+    outbox: outboxOf(relay),
+  }
+}
+
+function trafficOf(backend: Backend, monitor: Monitor): NonNullable<BackendFacts['live']> {
+  const { pool, listening, announces, refusals } = backend
+  const tally = monitor.of(backend)
+  const aboutForwarding = ABOUT_FORWARDING.test(refusals?.reason ?? '')
+  // A wrong secret does not pass by itself. Anything else counts while it is fresh, and nobody is playing there.
+  const counts = refusals && (aboutForwarding || (pool.available === 0 && performance.now() - refusals.at < RECENT_MS))
+  return {
+    players: pool.players,
+    carriers: pool.available,
+    listening: [...listening],
+    announces,
+    origins: [...tally.origins],
+    malformed: tally.recently('malformed'),
+    overflow: tally.recently('overflow') || tally.recently('expired'),
+    forged: tally.missed.get('from-client')?.count ?? 0,
+    refusals: counts ? { count: refusals.count, reason: refusals.reason, aboutForwarding } : undefined,
+  }
+}
+
+export function outboxOf({ outbox }: RelayParts): OutboxStatus | undefined {
+  if (!outbox) return undefined
+  const { role, backlog, rejections, lastError } = outbox
+  return { role, backlog, rejected: rejections.total, lastRejection: rejections.lastLineWithin(RECENT_MS), lastError }
+}
+
+/** Each name that is linked or has lately used HTTP. A section with none stands for itself. */
+export function membersOf({ links }: RelayParts): ServiceStatus[] {
+  const now = performance.now()
+  return links.services.all().flatMap(({ config, members }) => {
+    const fleet = config.names && config.name
+    const all = [...members.values()].map(({ name, links, lastUse }) => ({
+      name,
+      links: links.length,
+      fleet,
+      lastUse: lastUse && { by: lastUse.by, msAgo: Math.round(now - lastUse.at) },
+    }))
+    const present = all.filter(
+      ({ links, lastUse }) => !fleet || links > 0 || (lastUse?.by === 'http' && lastUse.msAgo < RECENT_MS),
+    )
+    return present.length > 0 ? present : { name: config.name, links: 0, fleet }
+  })
+}

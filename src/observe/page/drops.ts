@@ -1,0 +1,27 @@
+import { duration, printable } from '../../base/text.ts'
+import type { DropCount, Status } from '../report.ts'
+import { byId, fill, html, setText } from './dom.ts'
+
+/** Someone tried what they may not. */
+const SECURITY: Record<string, (name: string) => string> = {
+  'from-client': (name) => `forged by players on ${name}`,
+  'not-allowed': (name) => `refused from ${name}, whose token does not allow it`,
+}
+
+function item({ name, reason, count, msAgo }: DropCount): HTMLElement {
+  return html(
+    'li',
+    SECURITY[reason] ? 'fault' : 'note',
+    html('b', '', count.toLocaleString('en')),
+    ` ${printable(SECURITY[reason]?.(name) ?? `${reason} at ${name}`)} `,
+    html('span', 'dim', `last ${duration(msAgo)} ago`),
+  )
+}
+
+export function drawDrops({ drops }: Status): void {
+  const isSecurity = ({ reason }: DropCount): boolean => reason in SECURITY
+  const sorted = drops.toSorted((a, b) => Number(isSecurity(b)) - Number(isSecurity(a)) || b.count - a.count)
+  const blocked = drops.filter(isSecurity).reduce((sum, { count }) => sum + count, 0)
+  setText('blocked', blocked > 0 ? `${blocked.toLocaleString('en')} forged or refused` : '')
+  fill(byId('drops'), drops.length > 0 ? sorted.map(item) : [html('li', 'clear', 'None.')])
+}

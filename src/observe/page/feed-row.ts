@@ -1,0 +1,57 @@
+import { clip, printable } from '../../base/text.ts'
+import { senderOf } from '../event-text.ts'
+import type { TapEvent } from '../report.ts'
+import { html } from './dom.ts'
+
+type Outcome = TapEvent['outcomes'][number]
+
+const SHORT_TEXT = 120
+/** More receivers than this with one outcome are counted, and named on request. */
+const FEW_NAMES = 4
+const KINDS: Outcome['kind'][] = ['dropped', 'queued', 'delivered', 'skipped']
+
+function foldable(className: string, summary: string, whole: string): HTMLElement {
+  return html('details', className, html('summary', '', printable(summary)), html('p', '', printable(whole)))
+}
+
+function textCell(className: string, text: string): HTMLElement {
+  return html(
+    'td',
+    className,
+    text.length > SHORT_TEXT ? foldable('whole', clip(text, SHORT_TEXT), text) : printable(text),
+  )
+}
+
+export function chipsOf({ outcomes, refused }: TapEvent): (HTMLElement | string)[] {
+  if (refused) return [html('span', 'chip dropped', `refused: ${refused}`)]
+  if (outcomes.length === 0) return ['nobody']
+  const sorted = outcomes.toSorted((a, b) => KINDS.indexOf(a.kind) - KINDS.indexOf(b.kind))
+  return [...new Set(sorted.map(({ outcome }) => outcome))].flatMap((outcome) => {
+    const alike = sorted.filter((each) => each.outcome === outcome)
+    const className = `chip ${alike[0]?.kind}`
+    const names = alike.map(({ name }) => name)
+    if (names.length > FEW_NAMES)
+      return foldable(className, `${names.length} ${outcome === 'sent' ? 'written' : outcome}`, names.join(', '))
+    return names.map((name) => html('span', className, printable(outcome === 'sent' ? name : `${name}: ${outcome}`)))
+  })
+}
+
+export function eventRow(event: TapEvent): HTMLElement {
+  const { time, channel, message, hex } = event
+  return html(
+    'tr',
+    '',
+    html('td', 'dim', new Date(time).toLocaleTimeString('en-GB')),
+    html('td', 'sender', printable(senderOf(event))),
+    html('td', 'dim', channel),
+    textCell(message ? 'type' : 'type dim', message?.type ?? (hex ? 'malformed' : 'not read')),
+    textCell('payload', message?.payload ?? hex ?? ''),
+    html('td', 'receivers', ...chipsOf(event)),
+  )
+}
+
+export function noticeRow(text: string): HTMLElement {
+  const cell = html('td', 'dim', text) as HTMLTableCellElement
+  cell.colSpan = 6
+  return html('tr', 'notice', cell)
+}

@@ -1,0 +1,73 @@
+// What `craftbus tap` and the page's feed are told.
+import { expect, onTestFinished, test } from 'vitest'
+import { clip } from '../src/base/text.ts'
+import { Message } from '../src/index.ts'
+import { CHANNEL, numbers, until } from './support/basics.ts'
+import { rawBackend, rawJoin } from './support/raw.ts'
+import { ADMIN, CLI, craftbus, launch, startRelay, tokenOf } from './support/relay.ts'
+import { plugin } from './support/wire.ts'
+
+async function tap({ path }) {
+  const running = launch(process.execPath, [CLI, 'tap', '-c', path])
+  await running.says('Watching')
+  return running
+}
+
+test.each(['😀', '👨‍👩‍👧', '🇸🇪', '👍🏽', 'e\u0301'])('text is never cut inside %s', (character) => {
+  for (let room = 0; room < character.length; room++) expect(clip(`ab${character}cd`, 2 + room)).toBe('ab…')
+  expect(clip(`ab${character}cd`, 2 + character.length)).toBe(`ab${character}…`)
+})
+
+test('tap names the real sender, and keeps a refused one out of the receivers', async () => {
+  const backend = await rawBackend()
+  const relay = await startRelay({ servers: { hub: backend.port }, services: { store: { types: ['t'] } } })
+  const hub = await rawJoin(relay.port('hub'), backend)
+  const watching = await tap(relay)
+  hub.server.send(plugin(0x19, CHANNEL, new Message('t', 'store', 'p').encode()))
+  await watching.says('t from store via hub "p"')
+  await relay.http('publish', tokenOf('store'), { type: 'ban' })
+  await watching.says('ban from store "" refused: not-allowed\n')
+})
+
+test('a message that waits for several backends is one line, and its end refers to it', async () => {
+  const backends = { a: await rawBackend(), b: await rawBackend() }
+  const limits = { 'messages-per-second': 1 }
+  const relay = await startRelay({ servers: { a: backends.a.port, b: backends.b.port }, services: ['bot'], limits })
+  for (const name of ['a', 'b']) await rawJoin(relay.port(name), backends[name])
+  const { bus } = await relay.service('bot')
+  const watching = await tap(relay)
+  for (const payload of numbers(6)) bus.publish('t', payload)
+  await until(() => /#6 after its wait -> [ab][\s\S]*[ab]\n/.test(watching.output))
+  expect(watching.output.match(/.*"5".*/g)).toEqual([expect.stringMatching(/#6 .* -> a \(queued\), b \(queued\)$/)])
+})
+
+test('a tap past the limit is told of it', async () => {
+  const relay = await startRelay()
+  for (const _ of numbers(16)) {
+    const { body } = await relay.http('tap', ADMIN)
+    onTestFinished(() => body.cancel())
+  }
+  expect(await craftbus(['tap', '-c', relay.path])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('16 taps are already open, which is the limit. End one'),
+  })
+})
+
+test('the feed accounts for every message, shown or not, and says when it was not watching', async () => {
+  const relay = await startRelay({ services: ['bot'] })
+  const { bus } = await relay.service('bot')
+  const read = async (after) =>
+    (await relay.http(after ? `feed?after=${encodeURIComponent(after)}` : 'feed', ADMIN)).json()
+  expect((await relay.http('feed', tokenOf('bot'))).status).toBe(401)
+  let page = await read()
+  let counted = 0
+  for (const payload of numbers(500)) bus.publish('t', payload)
+  await until(async () => {
+    page = await read(page.next)
+    for (const line of page.lines) counted += line.missed ?? 1
+    return counted >= 500
+  })
+  expect([counted, page.interrupted]).toEqual([500, false])
+  relay.daemon.feed.close()
+  expect(await read(page.next)).toMatchObject({ interrupted: true, lines: [] })
+})
