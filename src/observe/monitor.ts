@@ -14,7 +14,7 @@ interface Missed {
 }
 
 /** The counts for one backend, service or broker. Names come from the config alone, so there are few. */
-export class Tally {
+class Tally {
   readonly kind: Source['kind']
   readonly name: string
   published = 0

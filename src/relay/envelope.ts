@@ -5,7 +5,7 @@ import { type Addressed, REPLY, REQUEST, unpackAddressed } from '../message/rese
 import { readTrailer, type Trailer } from '../message/trailer.ts'
 
 /** Why a message was lost or turned away. docs/relay.md explains each. */
-export const DROPS = [
+const DROPS = [
   'from-client',
   'too-large',
   'overflow',

@@ -22,6 +22,8 @@ export async function startServer(version = '1.21.4', { autoLogin = true, ...opt
   })
   if (autoLogin) server.on('playerJoin', writePlayLogin)
   await once(server, 'listening')
+  // Making the key can take seconds, which the first login should not have to wait for.
+  if (options['online-mode']) void server.serverKey
   onTestFinished(() => server.close())
   return { server, version, port: server.socketServer.address().port }
 }
