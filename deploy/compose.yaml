@@ -1,4 +1,4 @@
-# Add this service to the compose file that runs Velocity and the backends. docs/deploy.md has the steps.
+# Add this service to the compose file that runs the servers. docs/deploy.md has the steps.
 services:
   craftbus:
     build: ..

@@ -26,6 +26,11 @@ const pages = [
 const faults: string[] = []
 let samples = 0
 
+function headingsOf(page: string): string[] {
+  const slug = (title: string): string => title.toLowerCase().replace(/[^\w -]/g, '').replaceAll(' ', '-')
+  return [...readFileSync(page, 'utf8').matchAll(/^#+ (.*)/gm)].map(([, title = '']) => slug(title))
+}
+
 rmSync(OUT, { recursive: true, force: true })
 mkdirSync(OUT, { recursive: true })
 writeFileSync(join(OUT, 'given.d.ts'), GIVEN)
@@ -50,8 +55,10 @@ for (const page of pages) {
       }
     }
   }
-  for (const [, target = ''] of text.matchAll(/\]\((?!https?:)([^)#]+)[^)]*\)/g)) {
-    if (!existsSync(join(dirname(page), target))) faults.push(`${page} links to ${target}, which does not exist`)
+  for (const [, file = '', heading] of text.matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)/g)) {
+    const target = file ? join(dirname(page), file) : page
+    if (!existsSync(target)) faults.push(`${page} links to ${file}, which does not exist`)
+    else if (heading && !headingsOf(target).includes(heading)) faults.push(`${page} links to no heading: ${file}#${heading}`)
   }
 }
 

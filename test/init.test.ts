@@ -201,6 +201,9 @@ describe('init --proxy-config', () => {
     ['config.yml', 'servers: {}\n', [], /Found no server/],
     ['config.yml', 'config:\n  servers:\n  try: []\n', [], /Found no server/],
     ['config.yml', 'settings:\n  bungeecord: true\n', [], /Is this BungeeCord's or Gate's config/],
+    ['config.yml', `\`\`\`yaml\n${BUNGEE}`, [], /line 1: a Markdown code fence/],
+    ['config.yml', BUNGEE.replaceAll('\n', '\r'), [], /lone carriage return/],
+    ['config.yml', Buffer.from(`\ufeff${BUNGEE}`, 'utf16le'), [], /Save it as UTF-8/],
     ['config.yml', 'servers:\n\tlobby:\n', [], /line 2: Tabs/],
     ['config.yml', 'servers:\n  lobby: localhost:1\n', [], /line 2: servers.lobby: needs its address/],
     ['config.yml', 'servers:\n  a:\n    address: host:port\n', [], /line 2: servers.a: .*not an address/],
@@ -210,7 +213,7 @@ describe('init --proxy-config', () => {
     ['velocity.toml', `[servers]\n${'x'.repeat(65)} = "a:1"\n`, [], /Wrote nothing.*1 to 64/],
     ['velocity.toml', '[servers]\nhub = "a:0"\n', [], /Wrote nothing.*servers.hub.backend/],
     ['velocity.toml', FORK, ['--service', ''], /Wrote nothing/],
-  ])('%s with %j %j writes nothing, and says why', async (name, text, args, cause) => {
+  ])('%s, case %#, writes nothing and says why', async (name, text, args, cause) => {
     expect(await init(name, text, ...args)).toMatchObject({
       code: 2,
       settings: undefined,

@@ -12,7 +12,7 @@ jobs:
     container:
       image: node:20-bookworm
       options: --init
-    timeout-minutes: 45
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
         with:

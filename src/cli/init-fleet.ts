@@ -1,5 +1,5 @@
 import { CraftbusError } from '../base/errors.ts'
-import { quote } from '../daemon/toml-file.ts'
+import { quote } from '../daemon/toml-text.ts'
 import { NAME } from '../link/names.ts'
 import { OUTBOX_ORIGIN } from '../message/reserved.ts'
 import type { Fleet } from './init-template.ts'

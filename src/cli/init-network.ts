@@ -5,7 +5,7 @@ import { CraftbusError } from '../base/errors.ts'
 import type { ProxyFile } from '../daemon/proxy-files/proxy-file.ts'
 import { readProxyFile } from '../daemon/proxy-files/read.ts'
 import { velocityFile } from '../daemon/proxy-files/velocity.ts'
-import { tomlList } from '../daemon/toml-file.ts'
+import { tomlList } from '../daemon/toml-text.ts'
 import { PROXY_NAMES } from '../observe/facts.ts'
 import { print, show } from './terminal.ts'
 

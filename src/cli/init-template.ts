@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto'
-import { quote, tomlKey, tomlList } from '../daemon/toml-file.ts'
+import { quote, tomlKey, tomlList } from '../daemon/toml-text.ts'
 import type { ProxyKind } from '../proxy/context.ts'
 
 export interface Fleet {

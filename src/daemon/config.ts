@@ -5,7 +5,8 @@ import { MIB } from '../proxy/limits.ts'
 import type { ProxyOptions } from '../proxy/proxy-edge.ts'
 import { checkOutbox, checkServers, checkServices } from './config-checks.ts'
 import { ConfigSchema, PROTOCOL_KEYS, type Settings } from './config-schema.ts'
-import { type KeyPath, readConfigText, readText, TomlFile, valueAt } from './toml-file.ts'
+import { readConfigText, readText } from './text-file.ts'
+import { type KeyPath, TomlFile, valueAt } from './toml-file.ts'
 
 /** A checked craftbus.toml. Secrets and the files that it names are read only when asked for. */
 export class Config {

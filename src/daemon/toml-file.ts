@@ -1,30 +1,9 @@
-import { readFileSync } from 'node:fs'
 import { isDeepStrictEqual } from 'node:util'
 import { parse, TomlError } from 'smol-toml'
 import { CraftbusError, reasonOf } from '../base/errors.ts'
-import { printable } from '../base/text.ts'
+import { readText, savingHint } from './text-file.ts'
 
 export type KeyPath = readonly PropertyKey[]
-
-/** Drops a byte order mark. */
-export function readText(path: string): string {
-  return new TextDecoder().decode(readFileSync(path))
-}
-
-export function readConfigText(path: string, ifMissing = ''): string {
-  try {
-    return readText(path)
-  } catch (cause) {
-    const missing = (cause as NodeJS.ErrnoException).code === 'ENOENT'
-    const why = missing ? `there is no such file${ifMissing}` : reasonOf(cause)
-    throw new CraftbusError('INVALID_CONFIG', `Cannot read ${path}: ${why}`)
-  }
-}
-
-/** A JSON string is a TOML or YAML string, once the control characters that JSON leaves raw are escaped too. */
-export const quote = (text: string): string => printable(JSON.stringify(text))
-export const tomlKey = (name: string): string => (/^[\w-]+$/.test(name) ? name : quote(name))
-export const tomlList = (items: string[]): string => `[${items.map(quote).join(', ')}]`
 
 /** A parsed TOML file whose errors name the line and the key. They never quote a line, which may hold a token. */
 export class TomlFile {
@@ -70,11 +49,8 @@ export class TomlFile {
 
   #hint(line: number): string | undefined {
     const text = this.#text.split('\n')[line - 1] ?? ''
-    if (this.#text.includes('\0')) return 'the file is not UTF-8. Save it as UTF-8'
-    if (/\r./.test(text)) return 'its lines end in a lone carriage return. Save it with Unix or Windows line ends'
-    if (text.startsWith('```')) return 'a Markdown code fence was pasted in. Remove it'
-    if (/^[^#]*[“”‘’]/.test(text)) return 'it has curly quotes. Use straight ones (")'
-    if (/^[^#]*\u00a0/.test(text)) return 'it has a no-break space. Use a plain one'
+    const saving = savingHint(this.#text, text)
+    if (saving) return saving
     if (/=\s*"[^"]*\\/.test(text))
       return "a backslash in double quotes starts an escape. Put a Windows path in 'single quotes'"
     if (/^[^=]+=\s*(?!true|false|\d+\s*$)[\w.:/-]+\s*$/.test(text)) return 'the value needs "quotes" around it'

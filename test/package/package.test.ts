@@ -1,11 +1,13 @@
 // The tarball, installed outside the checkout as a user would install it.
-import { execFileSync } from 'node:child_process'
-import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs'
+import { execFile, execFileSync } from 'node:child_process'
+import { copyFileSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join, resolve } from 'node:path'
+import { pathToFileURL } from 'node:url'
+import { promisify } from 'node:util'
 import { parse } from 'smol-toml'
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest'
-import { freePort } from '../support/basics.ts'
+import { freePort, tempDir } from '../support/basics.ts'
 import { launch } from '../support/relay.ts'
 
 const cwd = mkdtempSync(join(tmpdir(), 'craftbus-user-'))
@@ -101,3 +103,27 @@ test('npx craftbus relay runs, serves its page, and two buses exchange a message
   relay.child.stdin.write('stop\n')
   expect(await relay.exited).toBe(0)
 })
+
+test("the panel's script installs the tarball, writes a config once, and obeys the console", async () => {
+  const home = tempDir()
+  const tarball = readdirSync(cwd).find((name) => name.endsWith('.tgz'))
+  copyFileSync(join(cwd, tarball), join(home, tarball))
+  const env = { ...process.env, SERVER_PORT: `${await freePort()}` }
+  const script = resolve('deploy/panel-start.sh')
+  for (const isFirst of [true, false]) {
+    const relay = launch('sh', [script, '--channel', 'a:b', '--fleet', 'game-*'], { cwd: home, env })
+    await expect.poll(() => relay.output, { timeout: 240_000 }).toContain(`ready: link=127.0.0.1:${env.SERVER_PORT}`)
+    expect([/added \d+ packages/.test(relay.output), relay.output.includes('Wrote')]).toEqual([isFirst, isFirst])
+    relay.child.stdin.write('stop\n')
+    expect(await relay.exited).toBe(0)
+  }
+}, 600_000)
+
+test('the last commit installs from a git URL, and runs', async () => {
+  const options = { cwd: tempDir(), encoding: 'utf8' }
+  const commit = execFileSync('git', ['rev-parse', 'HEAD'], { encoding: 'utf8' }).trim()
+  writeFileSync(join(options.cwd, 'package.json'), '{ "private": true }')
+  await promisify(execFile)('npm', ['install', `git+${pathToFileURL('.')}#${commit}`], options)
+  expect(execFileSync('npx', ['--no', '--', 'craftbus', '--version'], options)).toMatch(/^\d+\.\d+\.\d+\n$/)
+  expect(execFileSync('node', ['-p', "typeof require('craftbus').relayLink"], options)).toBe('function\n')
+}, 600_000)

@@ -1,8 +1,8 @@
 // Today's code beside the released code, on the wire.
 import { describe, expect, onTestFinished, test } from 'vitest'
 import * as today from '../../src/index.ts'
-import { CHANNEL, numbers, recorder, until } from '../support/basics.ts'
-import { launch, spawnRelay, tokenOf, writeConfig } from '../support/relay.ts'
+import { CHANNEL, freePort, numbers, recorder, until } from '../support/basics.ts'
+import { CLI, launch, spawnRelay, tokenOf, writeConfig } from '../support/relay.ts'
 import { released } from '../support/released.ts'
 
 const old = await released('0.1')
@@ -71,4 +71,21 @@ test("0.1 workers on today's relay share the requests", async () => {
   const hub = await join(today, config, 'hub')
   await Promise.all(numbers(20).map(() => hub.bus.request('bot', 'who')))
   expect(workers.map(({ asked }) => asked)).toEqual([10, 10])
+})
+
+describe.each([
+  ['0.1', "today's", ['--import', 'tsx', old.cli]],
+  ["today's", '0.1', [CLI]],
+])("%s commands on %s relay", (_, relay, cli) => {
+  test('doctor, tap and publish work', async () => {
+    const config = await writeConfig({ servers: { hub: await freePort() }, services: ['bot'] })
+    await RELAYS[relay](config.path)
+    await join(today, config, 'bot')
+    const run = (...args) => launch(process.execPath, [...cli, ...args, '-c', config.path])
+    const [doctor, tap] = [run('doctor'), run('tap')]
+    expect([await doctor.exited, doctor.output]).toEqual([1, expect.stringContaining('backend-down/hub')])
+    await tap.says('Watching')
+    expect(await run('publish', 't', 'hello').exited).toBe(0)
+    await tap.says('"hello" -> ')
+  })
 })

@@ -1,4 +1,4 @@
-import { readConfigText } from '../toml-file.ts'
+import { readConfigText } from '../text-file.ts'
 import type { ProxyFile } from './proxy-file.ts'
 import { velocityFile } from './velocity.ts'
 import { yamlFile } from './yaml.ts'

@@ -1,7 +1,8 @@
 // velocity.toml, also as the Velocity-CTD fork has it: an entry may be a table, and some keys are settings.
 import { parse } from 'smol-toml'
 import { type Address, MINECRAFT_PORT, parseAddress } from '../../base/address.ts'
-import { type KeyPath, quote, TomlFile, tomlKey, valueAt } from '../toml-file.ts'
+import { type KeyPath, TomlFile, valueAt } from '../toml-file.ts'
+import { quote, tomlKey } from '../toml-text.ts'
 import { applyEdits, type Edit, type ProxyFile, portsOf } from './proxy-file.ts'
 
 /** The one setting among the servers that is text, as they are. */
@@ -25,7 +26,7 @@ export function velocityFile(path: string, text: string): ProxyFile {
     const key = typeof value === 'object' ? ['servers', name, 'address'] : ['servers', name]
     const address = valueAt(file.data, key)
     if (typeof address !== 'string')
-      throw file.error(['servers', name], 'must be an address in quotes. A name with a dot needs quotes too')
+      throw file.error(['servers', name], 'must be an address in quotes, or a table with one. A name with a dot needs quotes too')
     keys.set(name, key)
     servers.set(
       name,

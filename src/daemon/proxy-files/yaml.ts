@@ -2,7 +2,9 @@
 import { type Document, isMap, isNode, isScalar, type Node, type Pair, parseDocument, type YAMLMap } from 'yaml'
 import { type Address, formatAddress, MINECRAFT_PORT, parseAddress } from '../../base/address.ts'
 import { CraftbusError, reasonOf } from '../../base/errors.ts'
-import { quote, valueAt } from '../toml-file.ts'
+import { savingHint } from '../text-file.ts'
+import { valueAt } from '../toml-file.ts'
+import { quote } from '../toml-text.ts'
 import { applyEdits, type Edit, type ProxyFile, portsOf } from './proxy-file.ts'
 
 const GATE_ROOTS = [['config'], ['editions', 'java', 'config']]
@@ -72,7 +74,6 @@ function parseYaml(
   text: string,
   fail: (problem: string, offset?: number) => never,
 ): { document: Document; data: unknown } {
-  if (text.includes('\0')) fail('the file is not UTF-8. Save it as UTF-8')
   const options = {
     schema: 'failsafe',
     merge: true,
@@ -82,7 +83,10 @@ function parseYaml(
   } as const
   const document = parseDocument(text, options)
   const [error] = document.errors
-  if (error) fail(error.message, error.pos[0])
+  const at = error?.pos[0] ?? 0
+  const hint = savingHint(text, text.slice(text.lastIndexOf('\n', at) + 1).split('\n', 1)[0] ?? '')
+  if (error) fail(hint ?? error.message, at)
+  if (hint && !isMap(document.contents)) fail(hint)
   try {
     return { document, data: document.toJS() }
   } catch (cause) {

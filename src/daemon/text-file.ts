@@ -1,0 +1,27 @@
+import { readFileSync } from 'node:fs'
+import { CraftbusError, reasonOf } from '../base/errors.ts'
+
+/** Drops a byte order mark. */
+export function readText(path: string): string {
+  return new TextDecoder().decode(readFileSync(path))
+}
+
+export function readConfigText(path: string, ifMissing = ''): string {
+  try {
+    return readText(path)
+  } catch (cause) {
+    const missing = (cause as NodeJS.ErrnoException).code === 'ENOENT'
+    const why = missing ? `there is no such file${ifMissing}` : reasonOf(cause)
+    throw new CraftbusError('INVALID_CONFIG', `Cannot read ${path}: ${why}`)
+  }
+}
+
+/** For a line that a parser has refused: the cause, if it lies in how the file was saved or pasted. */
+export function savingHint(file: string, line: string): string | undefined {
+  if (file.includes('\0')) return 'the file is not UTF-8. Save it as UTF-8'
+  if (/\r./.test(line)) return 'its lines end in a lone carriage return. Save it with Unix or Windows line ends'
+  if (line.startsWith('```')) return 'a Markdown code fence was pasted in. Remove it'
+  if (/^[^#]*[“”‘’]/.test(line)) return 'it has curly quotes. Use straight ones (")'
+  if (/^[^#]*\u00a0/.test(line)) return 'it has a no-break space. Use a plain one'
+  return undefined
+}
