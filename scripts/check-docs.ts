@@ -27,7 +27,11 @@ const faults: string[] = []
 let samples = 0
 
 function headingsOf(page: string): string[] {
-  const slug = (title: string): string => title.toLowerCase().replace(/[^\w -]/g, '').replaceAll(' ', '-')
+  const slug = (title: string): string =>
+    title
+      .toLowerCase()
+      .replace(/[^\w -]/g, '')
+      .replaceAll(' ', '-')
   return [...readFileSync(page, 'utf8').matchAll(/^#+ (.*)/gm)].map(([, title = '']) => slug(title))
 }
 
@@ -58,7 +62,8 @@ for (const page of pages) {
   for (const [, file = '', heading] of text.matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)/g)) {
     const target = file ? join(dirname(page), file) : page
     if (!existsSync(target)) faults.push(`${page} links to ${file}, which does not exist`)
-    else if (heading && !headingsOf(target).includes(heading)) faults.push(`${page} links to no heading: ${file}#${heading}`)
+    else if (heading && !headingsOf(target).includes(heading))
+      faults.push(`${page} links to no heading: ${file}#${heading}`)
   }
 }
 

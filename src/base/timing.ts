@@ -1,6 +1,9 @@
 import { CraftbusError } from './errors.ts'
 import { guard, type Logger } from './logger.ts'
 
+/** How long the doctor is told of a fault that has stopped. */
+export const RECENT_MS = 10 * 60_000
+
 export interface Deferred<T> {
   promise: Promise<T>
   resolve(value: T): void

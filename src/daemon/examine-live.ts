@@ -1,5 +1,6 @@
+import { RECENT_MS } from '../base/timing.ts'
 import type { BackendFacts, Facts } from '../observe/facts.ts'
-import { type Monitor, RECENT_MS } from '../observe/monitor.ts'
+import type { Monitor } from '../observe/monitor.ts'
 import type { OutboxStatus, ServiceStatus } from '../observe/report.ts'
 import type { Backend } from '../proxy/backend.ts'
 import type { Probe } from '../proxy/probe.ts'

@@ -37,10 +37,9 @@ export class Inspector {
     const conditions = new Map<string, BackendStatus['condition']>()
     const facts = await examineLive(this.#relay, async (backend) => {
       const result = await this.#prober.glance(backend)
-      const { down, frozen, pending } = result
-      const working = backend.onlineMode ? 'online-mode' : pending ? 'unchecked' : 'up'
-      conditions.set(backend.name, down ? 'down' : frozen ? 'frozen' : working)
-      return result
+      const working = backend.onlineMode ? 'online-mode' : result ? 'up' : 'unchecked'
+      conditions.set(backend.name, result?.down ? 'down' : result?.frozen ? 'frozen' : working)
+      return result ?? {}
     })
     const { backends, broker, outbox } = this.gauges()
     const members = new Map(membersOf(this.#relay).map((member) => [member.name, member]))

@@ -14,7 +14,7 @@ interface Probing {
   /** Unset while the backend has not been seen up since it was last down. */
   loginAt: number | undefined
   running: Promise<Probe>
-  last: Probe
+  last: Probe | undefined
 }
 
 /** Probes a running relay's backends, unless their players' traffic shows that they work. */
@@ -26,8 +26,8 @@ export class Prober {
     return this.#isBusy(backend) ? {} : this.#start(backend, backend.pool.available === 0).running
   }
 
-  /** The latest answer, while the next may still be on its way. */
-  async glance(backend: Backend): Promise<Probe> {
+  /** The latest answer, if there is one yet, while the next may still be on its way. */
+  async glance(backend: Backend): Promise<Probe | undefined> {
     if (this.#isBusy(backend)) return {}
     const now = performance.now()
     const known = this.#probings.get(backend)
@@ -42,7 +42,7 @@ export class Prober {
   }
 
   #start(backend: Backend, tryLogin: boolean): Probing {
-    const { loginAt, last = { pending: true } } = this.#probings.get(backend) ?? {}
+    const { loginAt, last } = this.#probings.get(backend) ?? {}
     const startedAt = performance.now()
     const running = probe(backend.address, tryLogin).then((result) => {
       backend.onlineMode = result.onlineMode ?? backend.onlineMode

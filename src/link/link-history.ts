@@ -1,8 +1,8 @@
 import { LRUCache } from 'lru-cache'
 import { clip } from '../base/text.ts'
+import { RECENT_MS } from '../base/timing.ts'
 import type { Caller } from './member-connection.ts'
 
-const REMEMBER_MS = 10 * 60_000
 const MAX_REFUSALS = 256
 const MAX_MEMBERS = 8192
 /** A relay's move or a network's hiccup makes for one or two. */
@@ -32,11 +32,11 @@ interface Occasions {
   at: number[]
 }
 
-const recent = ({ at }: Occasions): number[] => at.filter((time) => performance.now() - time < REMEMBER_MS)
+const recent = ({ at }: Occasions): number[] => at.filter((time) => performance.now() - time < RECENT_MS)
 
 /** What has gone wrong with links lately, for the doctor. */
 export class LinkHistory {
-  readonly #refusals = new LRUCache<string, Refusal>({ max: MAX_REFUSALS, ttl: REMEMBER_MS })
+  readonly #refusals = new LRUCache<string, Refusal>({ max: MAX_REFUSALS, ttl: RECENT_MS })
   /** By name and client: one process keeps its client id through reconnects. */
   readonly #openings = new LRUCache<string, Occasions>({ maxSize: MAX_MEMBERS, sizeCalculation: () => 1 })
   readonly #closings = new LRUCache<string, Occasions & { lastFault?: string | undefined }>({

@@ -1,12 +1,10 @@
 import type { Logger } from '../base/logger.ts'
-import { every } from '../base/timing.ts'
+import { every, RECENT_MS } from '../base/timing.ts'
 import { type Delivery, type Envelope, isDrop, type Outcome, type Source } from '../relay/envelope.ts'
 import type { Observer } from '../relay/router.ts'
 import type { DropCount, Status } from './report.ts'
 
 const SAMPLES = 120
-/** How long the doctor remembers a fault that has stopped. */
-export const RECENT_MS = 10 * 60_000
 
 interface Missed {
   count: number

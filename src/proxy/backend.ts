@@ -9,6 +9,7 @@ import { type Carrier, CarrierPool } from '../relay/carrier-pool.ts'
 import { type Endpoint, type Envelope, labelled, type Outcome } from '../relay/envelope.ts'
 import type { ProxyContext } from './context.ts'
 
+export const TOO_MANY_CONNECTIONS = 'The network has too many connections. Try again in a moment.'
 const MAX_LISTENED_CHANNELS = 256
 const MAX_UNKNOWN_VERSIONS = 16
 const UNREAD = new Uint8Array()
@@ -99,7 +100,7 @@ export class Backend implements Endpoint {
   explainDial(error: unknown): string {
     if (isOutOfFiles(error)) {
       this.#context.reportOutOfFiles()
-      return 'The network has too many connections. Try again in a moment.'
+      return TOO_MANY_CONNECTIONS
     }
     const where = `${formatAddress(this.address)} (${reasonOf(error)})`
     this.warn('down', `The backend ${this.name} is down at ${where}. Start it, or correct servers.${this.name}.backend`)

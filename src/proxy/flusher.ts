@@ -1,5 +1,7 @@
 /** A handful of writes. A message to 300 backends is 300 of them, and players' packets must not wait for all. */
 const SLICE_MS = 0.1
+/** Of the others' last turn, if that is more, so that a busy relay still gets its messages out. */
+const SHARE = 1 / 8
 
 interface Flushable {
   flush(): void
@@ -10,12 +12,13 @@ export class Flusher {
   readonly #waiting = new Set<Flushable>()
 
   add(outlet: Flushable): void {
-    if (this.#waiting.size === 0) setImmediate(this.#work)
+    if (this.#waiting.size === 0) setImmediate(this.#work, performance.now())
     this.#waiting.add(outlet)
   }
 
-  readonly #work = (): void => {
-    const until = performance.now() + SLICE_MS
+  readonly #work = (askedAt: number): void => {
+    const now = performance.now()
+    const until = now + Math.max(SLICE_MS, (now - askedAt) * SHARE)
     try {
       for (const outlet of this.#waiting) {
         this.#waiting.delete(outlet)
@@ -23,7 +26,7 @@ export class Flusher {
         if (performance.now() > until) break
       }
     } finally {
-      if (this.#waiting.size > 0) setImmediate(this.#work)
+      if (this.#waiting.size > 0) setImmediate(this.#work, performance.now())
     }
   }
 }

@@ -15,8 +15,6 @@ export interface Probe {
   down?: string
   /** It connected, and then neither answered nor hung up. */
   frozen?: boolean
-  /** No probe has ended yet. */
-  pending?: boolean
   protocol?: number
   onlineMode?: boolean
 }

@@ -8,7 +8,7 @@ import { loginDisconnect, UNCOMPRESSED } from '../protocol/frames.ts'
 import { BUILT_IN_IDS, type PacketIds } from '../protocol/versions.ts'
 import type { Router } from '../relay/router.ts'
 import { allowList } from './allow-list.ts'
-import { Backend } from './backend.ts'
+import { Backend, TOO_MANY_CONNECTIONS } from './backend.ts'
 import { ProxyContext, type ProxyKind, SOCKET_OPTIONS } from './context.ts'
 import { DEFAULT_LIMITS, type Limits } from './limits.ts'
 import { Session, type SessionOwner } from './session.ts'
@@ -39,7 +39,6 @@ interface Listener {
   readonly allows: ((ip: string) => boolean) | undefined
 }
 
-const FULL = 'The network has too many connections. Try again in a moment.'
 const FULL_LINGER_MS = 500
 
 /** The edge in the players' path: a listener for each backend, and each backend as a receiver. */
@@ -182,7 +181,7 @@ export class ProxyEdge {
       const why = `limits.max-connections (${maxConnections}) is reached`
       backend.warn('full', `Refused a connection to ${backend.name}: ${why}`)
       socket.on('error', () => {}).resume()
-      socket.end(loginDisconnect(this.context.withFallback(FULL), UNCOMPRESSED))
+      socket.end(loginDisconnect(this.context.withFallback(TOO_MANY_CONNECTIONS), UNCOMPRESSED))
       setTimeout(() => socket.destroy(), FULL_LINGER_MS).unref()
     } else this.context.router.players = this.sessions.add(new Session(socket, backend, this.context, this.#owner)).size
   }

@@ -76,7 +76,7 @@ test("0.1 workers on today's relay share the requests", async () => {
 describe.each([
   ['0.1', "today's", ['--import', 'tsx', old.cli]],
   ["today's", '0.1', [CLI]],
-])("%s commands on %s relay", (_, relay, cli) => {
+])('%s commands on %s relay', (_, relay, cli) => {
   test('doctor, tap and publish work', async () => {
     const config = await writeConfig({ servers: { hub: await freePort() }, services: ['bot'] })
     await RELAYS[relay](config.path)

@@ -26,7 +26,10 @@ export function velocityFile(path: string, text: string): ProxyFile {
     const key = typeof value === 'object' ? ['servers', name, 'address'] : ['servers', name]
     const address = valueAt(file.data, key)
     if (typeof address !== 'string')
-      throw file.error(['servers', name], 'must be an address in quotes, or a table with one. A name with a dot needs quotes too')
+      throw file.error(
+        ['servers', name],
+        'must be an address in quotes, or a table with one. A name with a dot needs quotes too',
+      )
     keys.set(name, key)
     servers.set(
       name,
