@@ -3,6 +3,7 @@ import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { Message } from '../../src/index.ts'
 import { isBlank } from '../../src/message/message.ts'
+import { packAddressed, REQUEST } from '../../src/message/reserved.ts'
 import { MemoryNetwork } from '../../src/testing/index.ts'
 import { CHANNEL, member, numbers } from '../support/basics.ts'
 import { JAVA, source } from './java.ts'
@@ -68,7 +69,7 @@ test('both agree on which code points are blank', () => {
 test('Java reads past trailers, and sees only reserved types for what it must not act on', async () => {
   const network = new MemoryNetwork()
   const wire = []
-  network.service('java').open({ channel: CHANNEL, receive: (data) => wire.push(data) })
+  const java = network.service('java').open({ channel: CHANNEL, receive: (data) => wire.push(data) })
   const [a, b] = [
     await member(network.service('a'), 'a', { track: true }),
     await member(network.service('b'), 'b', { track: true }),
@@ -78,6 +79,9 @@ test('Java reads past trailers, and sees only reserved types for what it must no
   b.bus.respond('t', () => 'reply')
   a.bus.send('b', 't')
   await a.bus.request('b', 't')
+  // A reply goes only toward its asker.
+  java.send(new Message(REQUEST, 'java', packAddressed({ to: 'b', type: 't', id: '1', payload: '' })).encode())
+  await network.settle({ handlers: true })
   await a.bus.unregister()
   await network.settle()
 

@@ -4,7 +4,7 @@ import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { CHANNEL, freePort, tempDir, until } from '../support/basics.ts'
 import { joinPlayer, startBackend } from '../support/minecraft.ts'
-import { launch, startRelay } from '../support/relay.ts'
+import { craftbus, launch, startRelay } from '../support/relay.ts'
 import { JAVA, source } from './java.ts'
 
 function classPath() {
@@ -25,6 +25,11 @@ test('a Minestom server with a real client exchanges messages with a Node backen
   const player = await joinPlayer(relay.port('minestom'), '26.1')
   await minestom.says('spawned')
   await minestom.says(`registered ${CHANNEL}`)
+
+  expect(await craftbus(['doctor', '-c', relay.path])).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining('note not-listening/minestom'),
+  })
 
   player.client.write('custom_payload', { channel: CHANNEL, data: Buffer.from('forged') })
   await until(() => relay.logger.has('a client on minestom'))
