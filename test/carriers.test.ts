@@ -73,8 +73,9 @@ describe('on a virtual clock', () => {
     expect(send(numbers(11_000), 'noisy').filter((outcome) => outcome === 'overflow')).toHaveLength(500)
     expect(send(['q0', 'q1'], 'quiet')).toEqual(['queued', 'queued'])
     expect(settled).toEqual(['overflow', 'overflow'])
-    vi.advanceTimersByTime(60)
-    expect(got.filter((text) => text.startsWith('q'))).toEqual(['q0', 'q1'])
+    // Two turns of the queue, however its pauses fall.
+    vi.advanceTimersByTime(110)
+    expect(got.slice(500, 504)).toEqual(['500', 'q0', '501', 'q1'])
   })
 
   test('a queued message keeps its own bytes, not the buffer that it came in', () => {

@@ -124,3 +124,10 @@ test("publish --all reaches the caches of that type, within a service's types", 
   await until(() => hub.gaps.length > 0)
   expect([hub.gaps, hub.heard]).toEqual([[{ reason: 'announced', origin: 'craftbus-cli', type: 't' }], []])
 })
+
+test("a name with quotes stays one label's value, and each metric says its type", async () => {
+  const relay = await startRelay({ services: { 'a"} 1\\b': { token: 'any' } } })
+  const metrics = await (await relay.http('metrics')).text()
+  expect(metrics).toContain('# TYPE craftbus_links gauge\ncraftbus_links{name="a\\"} 1\\\\b"} 0\n')
+  expect(metrics).toContain('# TYPE craftbus_drops_total counter\n')
+})

@@ -66,7 +66,7 @@ export function createRoutes(relay: RelayParts): Hono {
     }),
   )
   app.get('/healthz', (c) => (relay.links.accepting ? c.text('ok\n') : c.text('stopping\n', 503)))
-  app.get('/metrics', async (c) => c.text(await renderMetrics(relay.monitor, inspector.gauges())))
+  app.get('/metrics', (c) => c.text(renderMetrics(relay.monitor, inspector.gauges())))
   app.get('/status', admin, async (c) => c.json(await inspector.status()))
   app.get('/feed', admin, (c) => c.json(relay.feed.read(c.req.query('after'))))
   app.get('/doctor', admin, async (c) => {

@@ -1,4 +1,3 @@
-import { Counter, Gauge, Registry } from 'prom-client'
 import { isDrop } from '../relay/envelope.ts'
 import type { Monitor } from './monitor.ts'
 import type { BackendStatus, Status } from './report.ts'
@@ -9,52 +8,53 @@ export interface Gauges extends Pick<Status, 'broker' | 'outbox'> {
   services: { name: string; links: number }[]
 }
 
-/** Prometheus text, built at each scrape, so that routing pays only for plain counters. */
-export function renderMetrics(monitor: Monitor, { backends, services, broker, outbox }: Gauges): Promise<string> {
-  const registry = new Registry()
-  const options = (name: string, help: string, labelNames: string[]) => ({
-    name: `craftbus_${name}`,
-    help,
-    labelNames,
-    registers: [registry],
-  })
-  const endpoint = ['kind', 'name']
-  const published = new Counter(options('messages_total', 'Messages routed, by sender', endpoint))
-  const delivered = new Counter(options('deliveries_total', 'Messages written, by receiver', endpoint))
-  const skipped = new Counter(
-    options('skips_total', 'Messages not meant for a receiver at the time', [...endpoint, 'reason']),
-  )
-  const dropped = new Counter(options('drops_total', 'Messages lost or turned away', [...endpoint, 'reason']))
-  for (const tally of monitor.tallies) {
-    const labels = { kind: tally.kind, name: tally.name }
-    published.inc(labels, tally.published)
-    delivered.inc(labels, tally.delivered)
-    for (const [reason, { count }] of tally.missed) {
-      if (count > 0) (isDrop(reason) ? dropped : skipped).inc({ ...labels, reason }, count)
-    }
-  }
+type Sample = [value: number, labels?: Record<string, string>]
 
-  const perBackend = {
-    players: 'Players connected',
-    carriers: 'Players who could carry a message',
-    queued: 'Messages waiting',
-  }
-  for (const [field, help] of Object.entries(perBackend)) {
-    const gauge = new Gauge(options(field, help, ['name']))
-    for (const backend of backends) gauge.set({ name: backend.name }, backend[field as keyof typeof perBackend])
-  }
-  const links = new Gauge(options('links', 'Open links of a service', ['name']))
-  for (const service of services) links.set({ name: service.name }, service.links)
-  if (broker) new Gauge(options('broker_up', 'Whether the broker is connected', [])).set(Number(broker.connected))
-  if (outbox) {
-    const { role, backlog, rejected, lastError } = outbox
-    const gauge = (name: string, help: string, value: number): void => new Gauge(options(name, help, [])).set(value)
-    gauge('outbox_up', 'Whether the outbox can be read', Number(role === 'reader' || role === 'standby'))
-    gauge('outbox_reader', 'Whether this relay is the one that reads', Number(role === 'reader'))
-    gauge('outbox_backlog', 'Rows that wait, as last counted', backlog)
-    const failedAt = lastError ? Date.parse(lastError.time) / 1000 : 0
-    gauge('outbox_last_error_timestamp_seconds', 'When reading last failed, or 0', failedAt)
-    new Counter(options('outbox_rejected_total', 'Rows that could not be published', [])).inc(rejected)
-  }
-  return registry.metrics()
+/** A counter if its name ends in `_total`. Written here because a client library would add 5 MB to the install. */
+function family(suffix: string, help: string, samples: Sample[]): string {
+  const name = `craftbus_${suffix}`
+  const lines = samples.map(([value, labels]) => {
+    // No name has a control character, so these are all the escapes that the format needs.
+    const pairs = Object.entries(labels ?? {}).map(([key, text]) => `${key}="${text.replace(/["\\]/g, '\\$&')}"`)
+    return `${name}${labels ? `{${pairs.join(',')}}` : ''} ${value}\n`
+  })
+  return `# HELP ${name} ${help}\n# TYPE ${name} ${suffix.endsWith('_total') ? 'counter' : 'gauge'}\n${lines.join('')}`
+}
+
+/** Prometheus text, built at each scrape, so that routing pays only for plain counters. */
+export function renderMetrics({ tallies }: Monitor, { backends, services, broker, outbox }: Gauges): string {
+  const perEndpoint = (field: 'published' | 'delivered'): Sample[] =>
+    tallies.map((tally) => [tally[field], { kind: tally.kind, name: tally.name }])
+  const perReason = (drops: boolean): Sample[] =>
+    tallies.flatMap(({ kind, name, missed }) =>
+      [...missed]
+        .filter(([reason, { count }]) => count > 0 && isDrop(reason) === drops)
+        .map(([reason, { count }]): Sample => [count, { kind, name, reason }]),
+    )
+  const perBackend = (field: 'players' | 'carriers' | 'queued'): Sample[] =>
+    backends.map((backend) => [backend[field], { name: backend.name }])
+  const links = services.map(({ name, links }): Sample => [links, { name }])
+  return [
+    family('messages_total', 'Messages routed, by sender', perEndpoint('published')),
+    family('deliveries_total', 'Messages written, by receiver', perEndpoint('delivered')),
+    family('skips_total', 'Messages not meant for a receiver at the time', perReason(false)),
+    family('drops_total', 'Messages lost or turned away', perReason(true)),
+    family('players', 'Players connected', perBackend('players')),
+    family('carriers', 'Players who could carry a message', perBackend('carriers')),
+    family('queued', 'Messages waiting', perBackend('queued')),
+    family('links', 'Open links of a service', links),
+    ...(broker ? [family('broker_up', 'Whether the broker is connected', [[Number(broker.connected)]])] : []),
+    ...(outbox ? outboxFamilies(outbox) : []),
+  ].join('\n')
+}
+
+function outboxFamilies({ role, backlog, rejected, lastError }: NonNullable<Status['outbox']>): string[] {
+  const failedAt = lastError ? Date.parse(lastError.time) / 1000 : 0
+  return [
+    family('outbox_up', 'Whether the outbox can be read', [[Number(role === 'reader' || role === 'standby')]]),
+    family('outbox_reader', 'Whether this relay is the one that reads', [[Number(role === 'reader')]]),
+    family('outbox_backlog', 'Rows that wait, as last counted', [[backlog]]),
+    family('outbox_last_error_timestamp_seconds', 'When reading last failed, or 0', [[failedAt]]),
+    family('outbox_rejected_total', 'Rows that could not be published', [[rejected]]),
+  ]
 }

@@ -47,7 +47,7 @@ describe.each(Object.keys(BROKERS))('%s://', (scheme) => {
     const url = await serve(issue('IP:127.0.0.1'))
     await joinBroker(url, 'a', { tls: { ca } })
     expect(await refusalOf(url)).toMatchObject(refused(/server's TLS certificate.*issuer/))
-    const [expired, misnamed] = [await serve(issue(undefined, -1)), await serve(issue('DNS:localhost'))]
+    const [expired, misnamed] = [await serve(issue(undefined, 0)), await serve(issue('DNS:localhost'))]
     expect(await refusalOf(expired, { tls: { ca } })).toMatchObject(refused(/server's TLS certificate.*expired/))
     expect(await refusalOf(misnamed, { tls: { ca } })).toMatchObject(refused(/server's TLS certificate.*another host/))
   })
@@ -62,7 +62,7 @@ describe.each(Object.keys(BROKERS))('%s://', (scheme) => {
     for (const [own, fault] of [
       [{}, /client certificate|client's certificate/],
       [authority().issue(), /rejected this client's certificate/],
-      [issue(undefined, -1), /rejected this client's certificate/],
+      [issue(undefined, 0), /rejected this client's certificate/],
       [{ cert, key: issue().key }, /This client's TLS certificate or key/],
       [{ cert: files.cert, key: files.key }, /This client's TLS certificate or key/],
       [{ ca: files.ca }, /This client's TLS ca/],

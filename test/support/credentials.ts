@@ -5,7 +5,7 @@ import { join } from 'node:path'
 import { nkeys } from '@nats-io/transport-node'
 import { tempDir } from './basics.ts'
 
-/** A certificate authority. `issue` gives PEM contents, and the files that hold them. */
+/** A certificate authority. `issue` gives PEM contents, and their files. With 0 days, it has expired. */
 export function authority() {
   const cwd = tempDir()
   const openssl = (line) => execFileSync('openssl', line.split(' '), { cwd, stdio: 'pipe' })
