@@ -119,10 +119,12 @@ test("the panel's script installs the tarball, writes a config once, and obeys t
   copyFileSync(join(cwd, tarball), join(home, tarball))
   const env = { ...process.env, SERVER_PORT: `${await freePort()}` }
   const script = resolve('deploy/panel-start.sh')
+  const installs = new Set()
   for (const isFirst of [true, false]) {
     const relay = launch('sh', [script, '--channel', 'a:b', '--fleet', 'game-*'], { cwd: home, env })
     await expect.poll(() => relay.output, { timeout: 240_000 }).toContain(`ready: link=127.0.0.1:${env.SERVER_PORT}`)
-    expect([/added \d+ packages/.test(relay.output), relay.output.includes('Wrote')]).toEqual([isFirst, isFirst])
+    installs.add(statSync(join(home, 'node_modules/.package-lock.json')).mtimeMs)
+    expect([installs.size, relay.output.includes('Wrote')]).toEqual([1, isFirst])
     relay.child.stdin.write('stop\n')
     expect(await relay.exited).toBe(0)
   }
