@@ -1,21 +1,18 @@
-import { CraftbusError } from '../base/errors.ts'
 import { quote } from '../daemon/toml-text.ts'
 import { NAME } from '../link/names.ts'
 import { OUTBOX_ORIGIN } from '../message/reserved.ts'
 import type { Fleet } from './init-template.ts'
-import { print, show } from './terminal.ts'
+import { fail, print, show } from './terminal.ts'
 
 /** `patterns` are as typed: several may share one flag, between commas. */
 export function planFleet(patterns: string[], services: string[]): Fleet {
   const names = [...new Set(patterns.flatMap((each) => each.split(',')).map((name) => name.trim()))]
   for (const name of names) {
-    const fail = (problem: string): never => {
-      throw new CraftbusError('INVALID_ARGUMENT', `--fleet ${quote(name)}: ${problem}`)
-    }
-    if (!NAME.test(name)) fail('a name must be 1 to 64 printable characters')
-    if (/^'.*'$/.test(name)) fail('this shell keeps single quotes. Use double ones')
-    if (name === OUTBOX_ORIGIN) fail("that is the outbox's origin")
-    if (services.includes(name)) fail('that is also a --service, which has its own token')
+    const refuse = (problem: string): never => fail(`--fleet ${quote(name)}: ${problem}`)
+    if (!NAME.test(name)) refuse('a name must be 1 to 64 printable characters')
+    if (/^'.*'$/.test(name)) refuse('this shell keeps single quotes. Use double ones')
+    if (name === OUTBOX_ORIGIN) refuse("that is the outbox's origin")
+    if (services.includes(name)) refuse('that is also a --service, which has its own token')
   }
   let section = 'servers'
   while (services.includes(section)) section = `fleet-${section}`

@@ -1,23 +1,18 @@
 // The in-path side of `init`: which backends there are, and what to tell their proxy.
 import { isIP } from 'node:net'
 import { type Address, formatAddress, MINECRAFT_PORT, parseAddress } from '../base/address.ts'
-import { CraftbusError } from '../base/errors.ts'
 import type { ProxyFile } from '../daemon/proxy-files/proxy-file.ts'
 import { readProxyFile } from '../daemon/proxy-files/read.ts'
 import { velocityFile } from '../daemon/proxy-files/velocity.ts'
 import { tomlList } from '../daemon/toml-text.ts'
 import { PROXY_NAMES } from '../observe/facts.ts'
-import { print, show } from './terminal.ts'
+import { fail, print, show } from './terminal.ts'
 
 export interface Network {
   /** With no file given, a blank one of Velocity's. */
   proxy: ProxyFile
   /** The file's, and those of `--server`. */
   servers: Map<string, Address>
-}
-
-export function fail(problem: string): never {
-  throw new CraftbusError('INVALID_ARGUMENT', problem)
 }
 
 export function readNetwork(path: string | undefined, entries: string[]): Network {

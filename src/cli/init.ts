@@ -12,17 +12,9 @@ import { requireChannel } from '../message/channel.ts'
 import { PROXY_NAMES } from '../observe/facts.ts'
 import { allowList } from '../proxy/allow-list.ts'
 import { planFleet, printPluginLines } from './init-fleet.ts'
-import {
-  changedAddresses,
-  fail,
-  javaHostWarning,
-  type Network,
-  printBlock,
-  readNetwork,
-  relayed,
-} from './init-network.ts'
+import { changedAddresses, javaHostWarning, type Network, printBlock, readNetwork, relayed } from './init-network.ts'
 import { type Plan, renderConfig } from './init-template.ts'
-import { collect, configOption, examples, print, printJson, show, velocityOption } from './terminal.ts'
+import { collect, configOption, examples, fail, print, printJson, show, velocityOption } from './terminal.ts'
 
 interface InitOptions {
   config: string

@@ -1,13 +1,12 @@
 import { existsSync } from 'node:fs'
 import type { Command } from 'commander'
-import { CraftbusError } from '../base/errors.ts'
 import { requireUserType } from '../bus/handlers.ts'
 import { Config } from '../daemon/config.ts'
 import { readOutbox } from '../daemon/secrets.ts'
 import { requireChannel } from '../message/channel.ts'
 import { mysqlSql } from '../outbox/mysql-sql.ts'
 import { MAX_TYPE_LENGTH, TABLE, type Trigger } from '../outbox/table.ts'
-import { configOption, examples, print, printJson } from './terminal.ts'
+import { configOption, examples, fail, print, printJson } from './terminal.ts'
 
 type Options = Partial<Trigger> & { config: string; json?: boolean }
 
@@ -41,9 +40,6 @@ function run(options: Options, command: Command): void {
 }
 
 function triggerOf({ table, key, type, channel }: Options, channels: string[] | undefined): Trigger | undefined {
-  const fail = (problem: string): never => {
-    throw new CraftbusError('INVALID_ARGUMENT', problem)
-  }
   if ([table, key, type, channel].every((option) => option === undefined)) return undefined
   if (!table || !key || !type) return fail('Triggers need all of --table, --key and --type')
   if (table.toLowerCase() === TABLE) fail('--table must be a table of your own, not the outbox')

@@ -40,6 +40,10 @@ export function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value]
 }
 
+export function fail(problem: string): never {
+  throw new CraftbusError('INVALID_ARGUMENT', problem)
+}
+
 /** Why a command could not run. Only an unexpected error gets its stack. */
 export function describeFailure(error: unknown): string {
   return error instanceof CraftbusError ? `craftbus: ${printable(error.message)}` : inspect(error)
