@@ -151,6 +151,8 @@ test.each([
   writeFileSync(path, text(`localhost:${relay.port('hub')}`, `localhost:${survival.port}`))
   expect(await doctor(relay)).toEqual(['bypass/survival'])
   expect(await doctor(relay, '--proxy-config', path)).toEqual(['bypass/survival'])
+  writeFileSync(path, text(`localhost:${relay.port('hub')}`, `localhost:${relay.port('survival')}`))
+  expect(await doctor(relay)).toEqual([])
 })
 
 test('a server that has moved to the link bypasses nothing', async () => {

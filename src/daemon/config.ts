@@ -5,6 +5,8 @@ import { MIB } from '../proxy/limits.ts'
 import type { ProxyOptions } from '../proxy/proxy-edge.ts'
 import { checkOutbox, checkServers, checkServices } from './config-checks.ts'
 import { ConfigSchema, PROTOCOL_KEYS, type Settings } from './config-schema.ts'
+import type { ProxyFile } from './proxy-files/proxy-file.ts'
+import { readProxyFile } from './proxy-files/read.ts'
 import { readConfigText, readText } from './text-file.ts'
 import { type KeyPath, TomlFile, valueAt } from './toml-file.ts'
 
@@ -17,6 +19,7 @@ export class Config {
   readonly warnings: Finding[]
   /** What each file that it names held when it was first read, by its key. */
   readonly #filesRead = new Map<string, { path: string; text: string }>()
+  #proxyFile: { text: string; parsed: ProxyFile } | undefined
 
   constructor(path: string, text = readConfigText(path, '. Pass --config, or write one with craftbus init')) {
     this.file = new TomlFile(path, text)
@@ -64,6 +67,16 @@ export class Config {
     const text = this.file.at(key, () => readText(this.resolve(path)))
     if (!this.#filesRead.has(key.join('.'))) this.#filesRead.set(key.join('.'), { path: this.resolve(path), text })
     return text
+  }
+
+  /** The proxy's own file, as it is now. Each status page asks every second, so it is parsed only when it has changed. */
+  proxyFile(): ProxyFile | undefined {
+    const named = this.settings.doctor['proxy-config'] ?? this.settings.doctor.velocity
+    if (named === undefined) return undefined
+    const path = this.resolve(named)
+    const text = readConfigText(path)
+    if (this.#proxyFile?.text !== text) this.#proxyFile = { text, parsed: readProxyFile(path, text) }
+    return this.#proxyFile.parsed
   }
 
   /** The keys whose files hold something else now, or can no longer be read. */

@@ -4,7 +4,6 @@ import type { BackendFacts, Facts } from '../observe/facts.ts'
 import { BUILT_IN_IDS } from '../protocol/versions.ts'
 import type { Probe } from '../proxy/probe.ts'
 import type { Config } from './config.ts'
-import { readProxyFile } from './proxy-files/read.ts'
 
 type ProbeOf = (name: string, backend: BackendFacts['backend']) => Promise<Probe>
 
@@ -44,10 +43,9 @@ export function knowsProtocol(config: Config, protocol: number): boolean {
 }
 
 function proxyFileFacts(config: Config): Pick<Facts, 'velocity' | 'proxy'> {
-  const { proxy: configured, doctor } = config.settings
-  const path = doctor['proxy-config'] ?? doctor.velocity
+  const configured = config.settings.proxy
   try {
-    const file = path === undefined ? undefined : readProxyFile(config.resolve(path))
+    const file = config.proxyFile()
     return { velocity: file && Object.fromEntries(file.servers), proxy: { configured, ofFile: file?.kind } }
   } catch (error) {
     return { velocity: reasonOf(error), proxy: { configured } }

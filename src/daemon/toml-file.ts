@@ -26,7 +26,8 @@ export class TomlFile {
   /** Whether the file no longer holds these settings. */
   get changed(): boolean {
     try {
-      return !isDeepStrictEqual(parse(readText(this.path)), this.data)
+      const text = readText(this.path)
+      return text !== this.#text && !isDeepStrictEqual(parse(text), this.data)
     } catch {
       return true
     }
