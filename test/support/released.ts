@@ -4,7 +4,10 @@ import { join, resolve } from 'node:path'
 
 const RELEASES = { '0.1': '698089b60d11c38980504cf1fee0d786ab11606e' }
 
-/** A release's source, out of this repository's history. It runs on the checkout's dependencies. */
+/**
+ * A release's source, out of this repository's history. It runs on the checkout's packages, so those that only a
+ * release needs are dev dependencies: prom-client, for 0.1.
+ */
 export async function released(version) {
   const folder = resolve('.cache', `release-${version}`)
   if (!existsSync(join(folder, 'src/index.ts'))) {
