@@ -7,6 +7,9 @@ import { CHUNK_OVERHEAD } from './memory.ts'
 /** The longest frame, and a few reads behind it. */
 const MAX_WAITING_BYTES = MAX_FRAME_BYTES + 256 * 1024
 
+/** Never added to. A list that outlived its packet would make the collector copy one for every socket, over and over. */
+const NO_CHUNKS: Buffer[] = []
+
 export interface InletEvents {
   read(data: Buffer): Progress
   /** The reading is over for now. */
@@ -21,7 +24,7 @@ export class Inlet {
   /** What the unread bytes wait for. Once that is `nothing`, all that arrives is thrown away. */
   awaiting: Progress['next'] | 'nothing' = 1
   readonly #events: InletEvents
-  #chunks: Buffer[] = []
+  #chunks = NO_CHUNKS
   #bytes = 0
   #socket: Socket | undefined
 
@@ -53,13 +56,14 @@ export class Inlet {
   /** The socket is still read, since closing it on unread bytes loses the last ones that were sent to it. */
   discard(): void {
     this.awaiting = 'nothing'
-    this.#chunks = []
+    this.#chunks = NO_CHUNKS
     this.#bytes = 0
   }
 
   #receive(chunk: Buffer): void {
     if (this.awaiting === 'nothing') return
-    this.#chunks.push(chunk)
+    if (this.#bytes > 0) this.#chunks.push(chunk)
+    else this.#chunks = [chunk]
     this.#bytes += chunk.length
     if (typeof this.awaiting === 'number') this.#read(this.awaiting)
     else if (this.#bytes <= MAX_WAITING_BYTES) this.#events.paused()
@@ -79,9 +83,10 @@ export class Inlet {
   #offer(data: Buffer): void {
     const { used, next } = this.#events.read(data)
     if (this.awaiting === 'nothing') return
-    if (used === data.length) this.#chunks.shift()
-    else this.#chunks[0] = data.subarray(used)
     this.#bytes -= used
+    if (this.#bytes === 0) this.#chunks = NO_CHUNKS
+    else if (used === data.length) this.#chunks.shift()
+    else this.#chunks[0] = data.subarray(used)
     this.awaiting = next
     if (next === 'next-turn') setImmediate(() => this.#takeTurn())
   }

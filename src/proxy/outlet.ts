@@ -5,6 +5,7 @@ import { CHUNK_OVERHEAD } from './memory.ts'
 /** Bytes that the kernel has not taken, past which a peer counts as stalled. */
 export const STALLED_BYTES = 64 * 1024
 const BATCH_BYTES = 16 * 1024
+const NOTHING = Buffer.alloc(0)
 
 export interface OutletEvents {
   /** Opens the socket, if need be. */
@@ -19,7 +20,8 @@ export class Outlet {
   readonly #flusher: Flusher
   readonly #events: OutletEvents
   #socket: Socket | undefined
-  #gathered: Buffer[] = []
+  /** Made as needed, like an inlet's list: one that outlives its packet costs the collector more than the packet does. */
+  #gathered: Buffer[] | undefined
   #gatheredBytes = 0
   #unfinishedWrites = 0
 
@@ -34,36 +36,36 @@ export class Outlet {
 
   /** Nothing leaves before a flush. */
   readonly add = (frames: Buffer): void => {
-    this.#gathered.push(frames)
+    if (this.#gathered) this.#gathered.push(frames)
+    else this.#gathered = [frames]
     this.#gatheredBytes += frames.length
   }
 
   /** For a burst that comes one frame at a time. */
   flushSoon(): void {
     if (this.#gatheredBytes >= BATCH_BYTES) this.flush()
-    else if (this.#gathered.length === 1) this.#flusher.add(this)
+    else if (this.#gathered?.length === 1) this.#flusher.add(this)
   }
 
   flush(): void {
     const pieces = this.#gathered
-    if (pieces.length === 0) return
-    this.#gathered = []
+    if (!pieces) return
+    this.#gathered = undefined
     this.#gatheredBytes = 0
     this.#socket ??= this.#events.socket()
     const socket = this.#socket
     if (!socket.writable) return
     // What must wait is copied, as a view would keep its whole chunk alive.
-    if (socket.writableLength > 0) this.#write(socket, Buffer.concat(pieces))
-    else if (pieces.length === 1) this.#write(socket, pieces[0] as Buffer)
+    if (socket.writableLength > 0) this.#writeBehind(socket, Buffer.concat(pieces))
     else {
-      socket.cork()
-      for (const piece of pieces) this.#write(socket, piece)
-      socket.uncork()
+      writeAtOnce(socket, pieces)
+      // The kernel nearly always takes it all, and then there is no callback to pay for.
+      if (socket.writableLength > 0) this.#writeBehind(socket, NOTHING)
     }
     this.#recount()
   }
 
-  #write(socket: Socket, bytes: Buffer): void {
+  #writeBehind(socket: Socket, bytes: Buffer): void {
     this.#unfinishedWrites++
     socket.write(bytes, this.#onWritten)
   }
@@ -79,4 +81,11 @@ export class Outlet {
     this.backlog += growth
     if (growth !== 0) this.#events.backlogChanged(growth)
   }
+}
+
+function writeAtOnce(socket: Socket, pieces: Buffer[]): void {
+  if (pieces.length === 1) return void socket.write(pieces[0] as Buffer)
+  socket.cork()
+  for (const piece of pieces) socket.write(piece)
+  socket.uncork()
 }
