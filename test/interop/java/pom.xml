@@ -1,14 +1,57 @@
-<!-- Only resolves the class path for Backend.java. -->
+<!-- Checks these files, and resolves the class path for Backend.java. They are run from source. -->
 <project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>craftbus</groupId>
   <artifactId>interop</artifactId>
   <version>0</version>
+  <properties>
+    <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
+  </properties>
   <dependencies>
+    <dependency>
+      <groupId>dev.craftbus</groupId>
+      <artifactId>craftbus</artifactId>
+      <version>0.2.0</version>
+    </dependency>
     <dependency>
       <groupId>net.minestom</groupId>
       <artifactId>minestom</artifactId>
       <version>2026.07.01-26.1.2</version>
     </dependency>
   </dependencies>
+  <build>
+    <sourceDirectory>.</sourceDirectory>
+    <plugins>
+      <plugin>
+        <artifactId>maven-resources-plugin</artifactId>
+        <version>3.5.0</version>
+      </plugin>
+      <plugin>
+        <artifactId>maven-compiler-plugin</artifactId>
+        <version>3.16.0</version>
+        <configuration>
+          <release>25</release>
+          <compilerArgs>
+            <arg>-Xlint:all</arg>
+            <arg>-Werror</arg>
+          </compilerArgs>
+        </configuration>
+      </plugin>
+      <plugin>
+        <groupId>com.diffplug.spotless</groupId>
+        <artifactId>spotless-maven-plugin</artifactId>
+        <version>3.11.0</version>
+        <configuration>
+          <java>
+            <includes>
+              <include>*.java</include>
+            </includes>
+            <palantirJavaFormat>
+              <version>2.103.0</version>
+            </palantirJavaFormat>
+          </java>
+        </configuration>
+      </plugin>
+    </plugins>
+  </build>
 </project>
