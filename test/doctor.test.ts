@@ -162,6 +162,17 @@ test('a server that has moved to the link bypasses nothing', async () => {
   expect(await doctor(relay, '--velocity', velocity)).toEqual([])
 })
 
+test('a server that may link is no fault while it is stopped, or before the relay starts', async () => {
+  const settings = { services: { limbo: {}, fleet: { names: ['game-*'] } } }
+  const velocity = velocityFile({ limbo: 1, 'game-1': 2, fleet: 3 })
+  expect(await doctor(await writeConfig(settings), '--velocity', velocity)).toEqual(['bypass/fleet'])
+  expect(await doctor(await startRelay(settings), '--velocity', velocity)).toEqual([
+    'bypass/fleet',
+    'note bypass/limbo',
+    'note bypass/game-1',
+  ])
+})
+
 test('an empty server, one that announces nothing and a forging player are notes', async () => {
   const backend = await rawBackend()
   const { relay } = await network({ servers: { empty: (await startServer()).port, silent: backend.port } })

@@ -1,7 +1,7 @@
 import { once } from 'node:events'
 import { expect, test } from 'vitest'
+import { matches } from '../src/base/text.ts'
 import { Message, relayLink } from '../src/index.ts'
-import { matches } from '../src/link/names.ts'
 import { Services } from '../src/link/services.ts'
 import { CHANNEL, member, numbers, until, watchedBus } from './support/basics.ts'
 import { joinPlayer, startBackend } from './support/minecraft.ts'

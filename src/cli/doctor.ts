@@ -46,10 +46,13 @@ async function examine(options: DoctorOptions): Promise<Examination> {
   try {
     return { facts: (await new RelayClient(options).call<{ facts: Facts }>('doctor')).facts }
   } catch (error) {
-    const unasked = (config || (options.live && hasCode(error, 'NOT_SENT'))) && explain(error, options)
+    const unreached = hasCode(error, 'NOT_SENT')
+    // With `--url` there is no config to fall back on, and only `--live` turns the failure into a finding.
+    if (!config && !(options.live && unreached)) throw error
+    const unasked = explain(error, options)
     if (!unasked) throw error
     const facts = config ? await examineOffline(config) : { channels: [], backends: [], services: [], ignore: [] }
-    return { facts: { ...facts, relay: hasCode(error, 'NOT_SENT') ? 'down' : undefined }, unasked }
+    return { facts: { ...facts, relay: unreached ? 'down' : undefined }, unasked }
   }
 }
 

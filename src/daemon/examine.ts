@@ -9,7 +9,7 @@ type ProbeOf = (name: string, backend: BackendFacts['backend']) => Promise<Probe
 
 /** The facts that need no running relay. */
 export async function examineConfig(config: Config, probe: ProbeOf): Promise<Facts> {
-  const { channels, servers, doctor } = config.settings
+  const { channels, servers, services, doctor } = config.settings
   const backends = Object.entries(servers).map(async ([name, server]): Promise<BackendFacts> => {
     const backend = parseAddress(server.backend)
     const { down, frozen, protocol, onlineMode = false } = await probe(name, backend)
@@ -33,6 +33,7 @@ export async function examineConfig(config: Config, probe: ProbeOf): Promise<Fac
     backends: await Promise.all(backends),
     ...proxyFileFacts(config),
     services: [],
+    linkNames: Object.entries(services).flatMap(([name, { names }]) => names ?? name),
     configWarnings: config.warnings,
     ignore: doctor.ignore,
   }

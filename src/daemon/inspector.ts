@@ -3,6 +3,8 @@ import { diagnose } from '../observe/doctor.ts'
 import type { Facts } from '../observe/facts.ts'
 import type { Gauges } from '../observe/metrics.ts'
 import type { BackendStatus, Status } from '../observe/report.ts'
+import type { Backend } from '../proxy/backend.ts'
+import type { Probe } from '../proxy/probe.ts'
 import { examineLive, membersOf, outboxOf } from './examine-live.ts'
 import type { RelayParts } from './parts.ts'
 import { Prober } from './prober.ts'
@@ -37,8 +39,7 @@ export class Inspector {
     const conditions = new Map<string, BackendStatus['condition']>()
     const facts = await examineLive(this.#relay, async (backend) => {
       const result = await this.#prober.glance(backend)
-      const working = backend.onlineMode ? 'online-mode' : result ? 'up' : 'unchecked'
-      conditions.set(backend.name, result?.down ? 'down' : result?.frozen ? 'frozen' : working)
+      conditions.set(backend.name, conditionOf(backend, result))
       return result ?? {}
     })
     const { backends, broker, outbox } = this.gauges()
@@ -87,4 +88,11 @@ export class Inspector {
     }
     return [...shown.values()]
   }
+}
+
+function conditionOf({ onlineMode }: Backend, probe: Probe | undefined): BackendStatus['condition'] {
+  if (probe?.down) return 'down'
+  if (probe?.frozen) return 'frozen'
+  if (onlineMode) return 'online-mode'
+  return probe ? 'up' : 'unchecked'
 }

@@ -1,7 +1,7 @@
-import { clip } from '../base/text.ts'
+import { clip, matches } from '../base/text.ts'
 import { OUTBOX_ORIGIN } from '../message/reserved.ts'
 import { LinkedMember } from './linked-member.ts'
-import { matches, NAME } from './names.ts'
+import { NAME } from './names.ts'
 import { bearerDigest, digest } from './token.ts'
 import { type Grant, originRefusal } from './wire.ts'
 

@@ -1,3 +1,4 @@
+import { matches } from '../base/text.ts'
 import { checkBackends } from './checks/backends.ts'
 import { checkMembers } from './checks/members.ts'
 import { checkOutbox } from './checks/outbox.ts'
@@ -10,8 +11,7 @@ const CHECKS = [checkRelay, checkBackends, checkMembers, checkProxyFile, checkOu
 
 /** Names what the facts show, with its fix: first the faults, then the notes. */
 export function diagnose(facts: Facts): Finding[] {
-  const ignored = ({ id }: Finding): boolean =>
-    facts.ignore.some((entry) => (entry.endsWith('*') ? id.startsWith(entry.slice(0, -1)) : id === entry))
+  const ignored = ({ id }: Finding): boolean => facts.ignore.some((entry) => matches(entry, id))
   const findings = CHECKS.flatMap((check) => [...check(facts)]).filter((finding) => !ignored(finding))
   return findings.toSorted((a, b) => Number(a.level === 'note') - Number(b.level === 'note'))
 }

@@ -13,6 +13,8 @@ export interface Facts {
   proxy?: { configured: string; ofFile?: keyof typeof PROXY_NAMES | undefined }
   /** Only from a running relay. */
   services: { name: string; linked: boolean; malformed: boolean; notAllowed?: boolean; fleet?: string | undefined }[]
+  /** The names and patterns under which `[services]` lets members link. */
+  linkNames?: string[]
   /** Names that two live links of a fleet use. */
   duplicateLinks?: string[]
   refusedLinks?: { name: string | undefined; address: string; reason: string; times: number; kind: string }[]

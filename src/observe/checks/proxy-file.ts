@@ -1,4 +1,5 @@
 import { type Address, formatAddress, isLoopback, reachable, reaches } from '../../base/address.ts'
+import { matches } from '../../base/text.ts'
 import { type BackendFacts, type Facts, isLinked, PROXY_NAMES } from '../facts.ts'
 import type { Finding } from '../report.ts'
 
@@ -27,20 +28,27 @@ export function* checkProxyFile(facts: Facts): Generator<Finding> {
     }
   }
   for (const [name, target] of Object.entries(entries ?? {})) {
-    if (arrives(target, backends)) continue
-    const meant = backends.find((backend) => backend.name === name || reaches(target, backend.backend))
-    if (!meant && backends.some(({ gateway }) => gateway)) continue
-    // It has moved to the link.
-    if (isLinked(facts, meant?.name ?? name)) continue
+    if (!arrives(target, backends)) yield* checkDirectEntry(facts, program, name, target)
+  }
+}
+
+/** An entry that does not point at the relay. */
+function* checkDirectEntry(facts: Facts, program: string, name: string, target: Address): Generator<Finding> {
+  const { backends, services, linkNames = [] } = facts
+  const meant = backends.find((backend) => backend.name === name || reaches(target, backend.backend))
+  if (isLinked(facts, meant?.name ?? name) || (!meant && backends.some(({ gateway }) => gateway))) return
+  const id = `bypass/${name}`
+  const entry = `${program}'s entry ${name} (${formatAddress(target)})`
+  if (meant || !linkNames.some((pattern) => matches(pattern, name))) {
     const repair = meant
       ? `Point it at ${formatAddress(reachable(meant.listen))}`
-      : `Add [servers.${name}] here and point ${program} at it`
-    yield {
-      id: `bypass/${name}`,
-      level: 'fault',
-      cause: `${program}'s entry ${name} (${formatAddress(target)}) bypasses the relay, so that backend hears nothing from it.`,
-      fix: `${repair}. If that is meant, add "bypass/${name}" to doctor.ignore.`,
-    }
+      : `Let it link under [services], or add [servers.${name}] here and point ${program} at it`
+    const cause = `${entry} bypasses the relay, so that backend hears nothing from it.`
+    yield { id, level: 'fault', cause, fix: `${repair}. If that is meant, add "${id}" to doctor.ignore.` }
+    // Only a running relay lists its services, and knows who is linked.
+  } else if (services.length > 0) {
+    const cause = `${entry} may link, but has no link now.`
+    yield { id, level: 'note', cause, fix: "If that server is running, its plugin's log says why." }
   }
 }
 
