@@ -187,6 +187,19 @@ test('maxAge is on by default: an old value is stale, and a pinned one is renewe
   expect(await cache.get('loose')).toBe(4)
 })
 
+test('close says so if nothing could carry its last changes', async () => {
+  const empty = await member(new MemoryNetwork().backend('empty'), 'empty')
+  const stranded = new SyncedCache(empty.bus, { type: 't', load: String })
+  stranded.announce('k')
+  stranded.close()
+  expect(empty.logger.has('Closed the t cache with changes that no other member was told of')).toBe(true)
+
+  const { cache, logger } = await setUp()
+  cache.announce('k')
+  cache.close()
+  expect(logger.has('Closed the')).toBe(false)
+})
+
 test('close rejects what waits, and leaves no timer or listener', async () => {
   const { cache, changed, loads } = await setUp({ manual: true })
   cache.pin('a')

@@ -54,12 +54,13 @@ export class Announcer {
     this.#timer = setTimeout(() => this.#retry(), at - now).unref()
   }
 
-  close(): void {
+  /** False if the others could not be told of every change. */
+  close(): boolean {
     this.#closed = true
     clearTimeout(this.#timer)
     if (this.#pending.size > 0) this.#owedGap = ''
-    if (this.#bus.connected && this.#owedGap !== undefined) this.#sendGap()
     this.#pending.clear()
+    return this.#owedGap === undefined || (this.#bus.connected && this.#sendGap())
   }
 
   #sendGap(): boolean {

@@ -46,6 +46,7 @@ const MAX_KEY_LENGTH = 4096
 export class SyncedCache<Value> extends EventEmitter<CacheEvents<Value>> {
   /** @internal */
   readonly logger: Logger
+  readonly #type: string
   readonly #loader: Loader<Value>
   readonly #announcer: Announcer
   readonly #log: QuietLog
@@ -57,6 +58,7 @@ export class SyncedCache<Value> extends EventEmitter<CacheEvents<Value>> {
     const { type, load, loadMany } = options as Partial<BatchedCacheOptions<Value>> & { type: string }
     const { maxAge = 300_000, maxEntries = 10_000, concurrency = 8, loadTimeout = 30_000 } = options
     this.logger = bus.logger
+    this.#type = type
     this.#log = new QuietLog(bus.logger)
     this.#announcer = new Announcer(bus, type)
     this.#loader = new Loader({
@@ -167,7 +169,8 @@ export class SyncedCache<Value> extends EventEmitter<CacheEvents<Value>> {
     if (this.#closed) return
     this.#closed = true
     this.#detach()
-    this.#announcer.close()
+    if (!this.#announcer.close())
+      this.#log.warn('close', `Closed the ${this.#type} cache with changes that no other member was told of`)
     this.#loader.close(new CraftbusError('CLOSED', 'The cache was closed'))
     this.#log.close()
   }
