@@ -1,4 +1,5 @@
 // Each test breaks one thing for real, on a network that the first test shows to be healthy.
+import { once } from 'node:events'
 import { writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
@@ -7,7 +8,7 @@ import { CHANNEL, freePort, member, numbers, tempDir, until } from './support/ba
 import { joinPlayer, startBackend, startServer } from './support/minecraft.ts'
 import { dial, LOGIN_START, rawBackend, rawJoin } from './support/raw.ts'
 import { craftbus, startRelay, writeConfig } from './support/relay.ts'
-import { handshake, plugin } from './support/wire.ts'
+import { bytes, handshake, plugin, text } from './support/wire.ts'
 
 /** The ids of the findings, with `note ` before those that are no fault. */
 async function doctor({ path }, ...args) {
@@ -196,7 +197,60 @@ test('a backend that refuses every login for its forwarding, until one gets in',
   await joinPlayer(relay.port('hub')).catch(() => {})
   await until(() => relay.daemon.proxy.backends[0].refusals)
   expect(await doctor(relay)).toEqual(['logins-refused/hub', 'note no-carrier/hub'])
-  expect((await craftbus(['doctor', '-c', relay.path])).stdout).toMatch(/last said: .*Velocity/)
+  expect((await craftbus(['doctor', '-c', relay.path])).stdout).toMatch(/last said: [^{]*Velocity/)
+})
+
+test.each([
+  ['{"extra":[{"text":"are ","bold":true},"banned"],"text":"You "}', 'You are banned'],
+  ['{"translate":"multiplayer.disconnect.not_whitelisted"}', 'multiplayer.disconnect.not_whitelisted'],
+  ['"Closed"', 'Closed'],
+  ['not JSON', 'not JSON'],
+])('the kick %s is quoted as words', async (json, words) => {
+  const backend = await rawBackend()
+  const relay = await startRelay({ servers: { hub: backend.port } })
+  const client = dial(relay.port('hub'))
+  client.send(handshake(769), LOGIN_START)
+  ;(await backend.accept()).send(bytes(0, text(json)))
+  await client.next()
+  expect(relay.daemon.proxy.backends[0].refusals.reason).toBe(words)
+})
+
+test.each([
+  ['1.20.1', 763, bytes(0, text('Alice'), 0)],
+  ['1.21.4', 769, bytes(0, text('Alice'), Buffer.alloc(16))],
+])(
+  'a proxy that hangs up on every login that a backend on %s accepts, until one gets in',
+  async (version, protocol, start) => {
+    const { port } = await startServer(version)
+    const relay = await startRelay({ servers: { hub: port }, doctor: { ignore: ['no-carrier/*', 'not-listening/*'] } })
+    const [backend] = relay.daemon.proxy.backends
+    for (const [times, expected] of [
+      [2, []],
+      [3, ['logins-abandoned/hub']],
+    ]) {
+      for (let count = backend.abandonedLogins; count < times; count++) {
+        const proxy = dial(relay.port('hub'))
+        proxy.send(handshake(protocol), start)
+        await proxy.take(2)
+        proxy.socket.destroy()
+        await until(() => backend.abandonedLogins === count + 1)
+      }
+      expect(await doctor(relay)).toEqual(expected)
+    }
+    const player = await joinPlayer(relay.port('hub'), version)
+    player.client.write('custom_payload', { channel: 'minecraft:brand', data: text('vanilla') })
+    await until(() => backend.abandonedLogins === 0)
+    expect(await doctor(relay)).toEqual([])
+  },
+)
+
+test('a backend that was stopped to leave online mode is only down', async () => {
+  const { server, port } = await startServer('1.21.4', { 'online-mode': true })
+  const relay = await startRelay({ servers: { hub: port } })
+  expect(await doctor(relay)).toContain('online-mode/hub')
+  server.close()
+  await once(server, 'close')
+  expect(await doctor(relay)).toEqual(['backend-down/hub'])
 })
 
 test('one refused login is a note, three are a fault, and an accepted one clears it', async () => {

@@ -235,3 +235,24 @@ test.each([400, 401])('at a limit of %i file descriptors, the limit is blamed an
   await relay.says('ulimit -n')
   expect(relay.output).not.toContain('is down')
 })
+
+test.each(['is down', 'hangs up', 'answers'])(
+  'a ping is reset, as BungeeCord needs, only if it gets no answer: the backend %s',
+  async (how) => {
+    const backend = await rawBackend()
+    const relay = await startProxy({ a: how === 'is down' ? await freePort() : backend.port })
+    const client = dial(relay.port('a'))
+    let error
+    client.socket.on('error', ({ code }) => {
+      error = code
+    })
+    client.send(handshake(769, 1), bytes(0))
+    if (how !== 'is down') {
+      const server = await backend.accept()
+      await server.take(2)
+      if (how === 'answers') server.send(bytes(0, text('{}')))
+      server.socket.end()
+    }
+    expect([(await client.rest()).length, error]).toEqual(how === 'answers' ? [1, undefined] : [0, 'ECONNRESET'])
+  },
+)

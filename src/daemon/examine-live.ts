@@ -52,7 +52,7 @@ export async function examineLive(relay: RelayParts, probe: (backend: Backend) =
 }
 
 function trafficOf(backend: Backend, monitor: Monitor): NonNullable<BackendFacts['live']> {
-  const { pool, listening, announces, refusals } = backend
+  const { pool, listening, announces, refusals, abandonedLogins } = backend
   const tally = monitor.of(backend)
   const aboutForwarding = ABOUT_FORWARDING.test(refusals?.reason ?? '')
   // A wrong secret does not pass by itself. Anything else counts while it is fresh, and nobody is playing there.
@@ -66,6 +66,7 @@ function trafficOf(backend: Backend, monitor: Monitor): NonNullable<BackendFacts
     malformed: tally.recently('malformed'),
     overflow: tally.recently('overflow') || tally.recently('expired'),
     forged: tally.missed.get('from-client')?.count ?? 0,
+    abandonedLogins,
     refusals: counts ? { count: refusals.count, reason: refusals.reason, aboutForwarding } : undefined,
   }
 }

@@ -54,6 +54,7 @@ export interface BackendFacts {
     malformed: boolean
     overflow: boolean
     forged?: number
+    abandonedLogins?: number
     refusals?: { count: number; reason: string; aboutForwarding: boolean } | undefined
   }
 }

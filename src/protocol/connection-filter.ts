@@ -3,7 +3,7 @@ import { REGISTER, spelled } from './channels.ts'
 import { ProtocolError } from './fields.ts'
 import { FrameWalker, type Progress, type Verdict, type Write } from './frame-walker.ts'
 import { encodeFrame, MAX_FRAME_BYTES, type PluginFrames, pluginPacket, UNCOMPRESSED } from './frames.ts'
-import { LoginQueries, leadingText, OnlineMode, readHandshake, UnsupportedVersion } from './login.ts'
+import { kickText, LoginQueries, leadingText, OnlineMode, readHandshake, UnsupportedVersion } from './login.ts'
 import { isShortLegacyPing, readOpening } from './opening.ts'
 import type { Packet } from './packet.ts'
 import { type PluginEvents, PluginFilter } from './plugin-filter.ts'
@@ -162,7 +162,7 @@ export class ConnectionFilter {
     if (id === setCompression) this.#setCompression(packet)
     else if (id === pluginRequest || id === cookieRequest) this.#queries.ask(packet)
     else if (id === success) this.#change(ids.finishConfiguration >= 0 ? 'loginSuccess' : 'loginSuccessIntoPlay')
-    else if (id === disconnect && this.#change('loginDisconnect')) this.#events.kicked(leadingText(packet))
+    else if (id === disconnect && this.#change('loginDisconnect')) this.#events.kicked(kickText(packet))
   }
 
   #setCompression(packet: Packet): void {

@@ -44,6 +44,23 @@ export function leadingText(packet: Packet): string {
   }
 }
 
+/** The words of a Login Disconnect, without its JSON. */
+export function kickText(packet: Packet): string {
+  const json = leadingText(packet)
+  try {
+    return wordsOf(JSON.parse(json))
+  } catch {
+    return json
+  }
+}
+
+function wordsOf(component: unknown): string {
+  if (Array.isArray(component)) return component.map(wordsOf).join('')
+  if (typeof component !== 'object') return String(component)
+  const { text, translate, extra = [] } = component as Record<string, unknown>
+  return wordsOf([text ?? translate ?? '', extra])
+}
+
 /** The backend's login requests that the client has yet to answer. */
 export class LoginQueries {
   readonly #unanswered: number[] = []

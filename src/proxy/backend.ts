@@ -30,6 +30,8 @@ export class Backend implements Endpoint {
   onlineMode = false
   /** The logins that it has ended since it last accepted one, and the text of its latest kick. */
   refusals: { count: number; reason: string; at: number } | undefined
+  /** The logins in a row that it accepted, and that the proxy then hung up on without a word. */
+  abandonedLogins = 0
   /** Whether it has listed any channel since it was last empty. Some servers never do. */
   announces = false
   /** When it last sent a player anything. */

@@ -21,11 +21,12 @@ const LINGER_MS = { ending: 30_000, refused: 2000 }
 /**
  * - `dialling`: until the backend's socket connects
  * - `logging-in`: until the backend accepts the login. A ping gets no further
- * - `open`: the only stage with no deadline
+ * - `accepted`: until the proxy next speaks. This and `open` have no deadline
+ * - `open`: the proxy has gone on with the login
  * - `ending`: one side has ended, and the other's last bytes still pass
  * - `refused`: the relay has ended it, and passes nothing more
  */
-type Stage = 'dialling' | 'logging-in' | 'open' | 'ending' | 'refused' | 'closed'
+type Stage = 'dialling' | 'logging-in' | 'accepted' | 'open' | 'ending' | 'refused' | 'closed'
 
 export interface SessionOwner {
   /** The owner may now move the session to a backend that it knows under another spelling. */
@@ -66,7 +67,7 @@ export class Session implements Carrier {
   }
 
   get inWorld(): boolean {
-    return this.#stage === 'open' && this.#filter.inWorld
+    return (this.#stage === 'open' || this.#stage === 'accepted') && this.#filter.inWorld
   }
 
   get available(): boolean {
@@ -102,7 +103,13 @@ export class Session implements Carrier {
       const text = this.#login?.player.inWorld ? reason : this.#context.withFallback(reason)
       this.#splice.toClient.add(loginDisconnect(text, this.#filter.threshold))
     }
-    this.#splice.passOnEnd('backend')
+    this.#passOnEnd('backend')
+  }
+
+  #passOnEnd(from: Side): void {
+    // BungeeCord ends a ping at a reply or an error. After a clean close it waits for ever.
+    if (from === 'backend' && this.#filter.states.backend === 'ping') this.#splice.resetIfUnanswered()
+    this.#splice.passOnEnd(from)
   }
 
   #enter(stage: Stage): void {
@@ -110,7 +117,8 @@ export class Session implements Carrier {
     this.#stage = stage
     if (stage === 'logging-in') return
     clearTimeout(this.#deadline)
-    if (stage === 'open') return
+    if (stage === 'open') this.backend.abandonedLogins = 0
+    if (stage === 'accepted' || stage === 'open') return
     this.backend.pool.remove(this)
     if (stage !== 'ending') this.#splice.discardInput()
     if (stage === 'ending' || stage === 'refused') {
@@ -143,11 +151,12 @@ export class Session implements Carrier {
     else if (change === 'loginHandshake') this.backend.addCarrier(this)
     else if (change === 'loginSuccess' || change === 'loginSuccessIntoPlay') {
       this.backend.acceptedLogin()
-      this.#enter('open')
+      this.#enter('accepted')
     }
   }
 
   #readClient(data: Buffer): Progress {
+    if (this.#stage === 'accepted') this.#enter('open')
     const progress = this.#filter.readClient(data)
     if (this.#filter.states.client === 'opening' && data.length <= 2) {
       setTimeout(() => {
@@ -178,8 +187,9 @@ export class Session implements Carrier {
     const stage = this.#stage
     if (side === 'backend' && stage === 'logging-in' && this.#filter.states.backend === 'login')
       this.backend.refusedLogin('')
+    if (side === 'client' && stage === 'accepted') this.backend.abandonedLogins++
     if (stage !== 'ending' && stage !== 'refused') this.#enter('ending')
-    this.#splice.passOnEnd(side)
+    this.#passOnEnd(side)
   }
 
   #timeOut(): void {

@@ -69,6 +69,12 @@ export class Splice {
     if (from === 'backend' || !this.#backend) this.#client.end()
   }
 
+  /** Resets the client's connection if nothing was ever sent on it. */
+  resetIfUnanswered(): void {
+    this.flush()
+    if (this.#client.writable && this.#client.bytesWritten === 0) this.#client.resetAndDestroy()
+  }
+
   discardInput(): void {
     this.fromClient.discard()
     this.#fromBackend.discard()

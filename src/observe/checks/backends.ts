@@ -13,7 +13,7 @@ const OTHER_PEOPLES = new Set(
     /\s+/,
   ),
 )
-/** Fewer refusals in a row may be one banned player. */
+/** Fewer refusals in a row may be one banned player, or one who quit. */
 const MANY_REFUSALS = 3
 
 export function* checkBackends(facts: Facts): Generator<Finding> {
@@ -45,7 +45,7 @@ function* checkSetUp(facts: BackendFacts): Generator<Finding> {
       fix: `Restart it if it has hung, or check that servers.${name}.backend is a Minecraft server.`,
     }
   }
-  if (onlineMode) {
+  if (onlineMode && !down) {
     yield {
       id: `online-mode/${name}`,
       level: 'fault',
@@ -74,7 +74,10 @@ function* checkSetUp(facts: BackendFacts): Generator<Finding> {
   }
 }
 
-function* checkTraffic(name: string, { refusals, overflow, forged }: Live): Generator<Finding> {
+function* checkTraffic(
+  name: string,
+  { carriers, refusals, abandonedLogins = 0, overflow, forged }: Live,
+): Generator<Finding> {
   if (refusals) {
     const { count: logins, reason, aboutForwarding } = refusals
     const how = reason ? `It last said: ${reason}` : 'It hung up without a reason.'
@@ -85,6 +88,14 @@ function* checkTraffic(name: string, { refusals, overflow, forged }: Live): Gene
       fix: aboutForwarding
         ? "Give it the proxy's forwarding mode and secret, and restart it. This clears when a player gets in."
         : "If no ban or whitelist explains that, check its log, and that it has the proxy's forwarding mode and secret.",
+    }
+  }
+  if (abandonedLogins >= MANY_REFUSALS && carriers === 0) {
+    yield {
+      id: `logins-abandoned/${name}`,
+      level: 'fault',
+      cause: `The proxy has hung up on ${count(abandonedLogins, 'login')} in a row as soon as ${name} accepted them. It does that when it uses modern forwarding and the backend does not.`,
+      fix: `Give ${name} the proxy's forwarding mode and secret, and restart it. This clears when a player gets in.`,
     }
   }
   if (overflow) {
