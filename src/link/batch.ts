@@ -1,29 +1,34 @@
 // The link's binary frames.
 import type { Receive } from '../message/decoder.ts'
+import type { Burst } from '../relay/envelope.ts'
 
 /** A batch is sent once it holds this much. */
 const BATCH_BYTES = 64 * 1024
 /** In a smaller frame, making a DataView costs more than it saves. */
 const MIN_WORDS_BYTES = 512
 
-type Send = (channel: string, messages: readonly Uint8Array[]) => void
+export type BatchItem = Uint8Array | Burst
+
+type Send = (channel: string, messages: readonly BatchItem[]) => void
+
+const sizeOf = (item: BatchItem): number => (item instanceof Uint8Array ? 2 + item.length : item.framed.length)
 
 /** Gathers one tick's messages into batches. */
 export class Batcher {
   readonly #send: Send
   #channel = ''
-  #messages: Uint8Array[] = []
+  #messages: BatchItem[] = []
   #bytes = 0
 
   constructor(send: Send) {
     this.#send = send
   }
 
-  add(channel: string, data: Uint8Array): void {
+  add(channel: string, data: BatchItem): void {
     if (channel !== this.#channel) this.flush()
     this.#channel = channel
     if (this.#messages.push(data) === 1) process.nextTick(this.flush)
-    this.#bytes += 2 + data.length
+    this.#bytes += sizeOf(data)
     if (this.#bytes >= BATCH_BYTES) this.flush()
   }
 
@@ -37,15 +42,17 @@ export class Batcher {
 }
 
 /** The channel behind its length, then each message behind its own. */
-export function encodeBatch(channel: string, messages: readonly Uint8Array[]): Buffer {
-  const frame = Buffer.allocUnsafe(messages.reduce((bytes, data) => bytes + 2 + data.length, 1 + channel.length))
+export function encodeBatch(channel: string, messages: readonly BatchItem[]): Buffer {
+  const frame = Buffer.allocUnsafe(messages.reduce((bytes, data) => bytes + sizeOf(data), 1 + channel.length))
   frame[0] = channel.length
   let at = 1 + frame.write(channel, 1, 'latin1')
   for (const data of messages) {
-    frame[at] = data.length >> 8
-    frame[at + 1] = data.length
-    frame.set(data, at + 2)
-    at += 2 + data.length
+    if (data instanceof Uint8Array) {
+      frame[at] = data.length >> 8
+      frame[at + 1] = data.length
+      frame.set(data, at + 2)
+    } else frame.set(data.framed, at)
+    at += sizeOf(data)
   }
   return frame
 }
@@ -75,12 +82,13 @@ export class BatchReader {
     return this.frame.subarray(this.start, this.end)
   }
 
-  next(): boolean {
+  /** It stays where it is if there is no whole message behind this one, or one that is not `wanted`. */
+  next(wanted?: (start: number, end: number) => boolean): boolean {
     const { frame } = this
     const start = this.end + 2
     if (start > frame.length) return false
     const end = start + (((frame[start - 2] as number) << 8) | (frame[start - 1] as number))
-    if (end > frame.length) return false
+    if (end > frame.length || wanted?.(start, end) === false) return false
     this.start = start
     this.end = end
     this.count++

@@ -1,4 +1,4 @@
-import { encodeBatch } from './batch.ts'
+import { type BatchItem, encodeBatch } from './batch.ts'
 
 /** RFC 6455: a final binary frame, and the two marks of a length that needs more than seven bits. */
 const FINAL_BINARY = 0x82
@@ -11,10 +11,10 @@ const LENGTH_64 = 127
  */
 export class FrameCache {
   #channel = ''
-  #messages: readonly Uint8Array[] = []
+  #messages: readonly BatchItem[] = []
   #frame: Buffer | undefined
 
-  frame(channel: string, messages: readonly Uint8Array[]): Buffer {
+  frame(channel: string, messages: readonly BatchItem[]): Buffer {
     if (!this.#frame || !this.#holds(channel, messages)) {
       const batch = encodeBatch(channel, messages)
       this.#frame = Buffer.concat([frameHeader(batch.length), batch])
@@ -24,7 +24,7 @@ export class FrameCache {
     return this.#frame
   }
 
-  #holds(channel: string, messages: readonly Uint8Array[]): boolean {
+  #holds(channel: string, messages: readonly BatchItem[]): boolean {
     const held = this.#messages
     return channel === this.#channel && messages.length === held.length && messages.every((data, i) => data === held[i])
   }

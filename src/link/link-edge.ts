@@ -49,6 +49,7 @@ export class LinkEdge {
       closed: (connection, fault) => this.#closed(connection, fault),
     }
     router.observers.add({
+      takesBursts: true,
       routed: (envelope) => envelope.label?.trailer && this.#roster(envelope.channel).hear(envelope),
     })
     this.#timer = every(1000, logger, 'Checking who is alive', () => {

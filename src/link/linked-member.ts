@@ -4,6 +4,7 @@ import { withTrailer } from '../message/trailer.ts'
 import { Budget } from '../relay/budget.ts'
 import type { Envelope, Label, Outcome, Receiver } from '../relay/envelope.ts'
 import type { Publisher } from './admission.ts'
+import type { BatchItem } from './batch.ts'
 import { isRostered } from './roster.ts'
 import type { Grant } from './wire.ts'
 
@@ -18,9 +19,9 @@ export interface Interest {
 /** One of a member's connections. */
 export interface Link {
   readonly interests: ReadonlyMap<string, Interest>
-  write(channel: string, data: Uint8Array): Outcome
+  write(channel: string, data: BatchItem): Outcome
   /** Like `write`, but a link that is far behind gets a gap instead. */
-  writeRow(channel: string, data: Uint8Array): Outcome
+  writeRow(channel: string, data: BatchItem): Outcome
 }
 
 const BURST_SECONDS = 5
@@ -28,6 +29,7 @@ const BURST_SECONDS = 5
 /** One name under one token. Its links and its HTTP requests share a budget, which a reconnect does not refill. */
 export class LinkedMember implements Receiver, Publisher {
   readonly kind = 'service'
+  readonly takesBursts = true
   readonly name: string
   readonly group: string
   grant: Grant
@@ -52,7 +54,7 @@ export class LinkedMember implements Receiver, Publisher {
   }
 
   /** `except` is the link that it came from, if that is one of these. */
-  deliver({ channel, data, label, sender }: Envelope, except?: Link): Outcome | undefined {
+  deliver({ channel, data, label, sender, burst }: Envelope, except?: Link): Outcome | undefined {
     if (label?.message.type === REPLY) {
       if (label.addressed?.to !== this.name) return undefined
     } else if (this.grant.publishOnly) return 'publish-only'
@@ -63,7 +65,8 @@ export class LinkedMember implements Receiver, Publisher {
       const interest = link.interests.get(channel)
       if (!interest || link === except || (rostered && interest.heartbeats !== 'all')) continue
       if (!worker || link === worker) {
-        const written = sender === OUTBOX_ORIGIN ? link.writeRow(channel, data) : link.write(channel, data)
+        const item = burst ?? data
+        const written = sender === OUTBOX_ORIGIN ? link.writeRow(channel, item) : link.write(channel, item)
         if (outcome !== 'sent') outcome = written
       } else if (label?.trailer) {
         // The request's number, so that the other workers see no hole.

@@ -4,10 +4,12 @@ import { z } from 'zod'
 import { clip } from '../base/text.ts'
 import { Decoder } from '../message/decoder.ts'
 import { Message } from '../message/message.ts'
-import { GAP, HEARTBEAT, OUTBOX_ORIGIN } from '../message/reserved.ts'
-import type { Outcome } from '../relay/envelope.ts'
+import { GAP, HEARTBEAT, isReserved, OUTBOX_ORIGIN } from '../message/reserved.ts'
+import { type Envelope, labelled, type Outcome } from '../relay/envelope.ts'
 import type { Router } from '../relay/router.ts'
 import { admit, FLOODING } from './admission.ts'
+import type { BatchItem, BatchReader } from './batch.ts'
+import { readBurst } from './burst.ts'
 import type { FrameCache } from './frame-cache.ts'
 import type { Interest, Link, LinkedMember } from './linked-member.ts'
 import { MemberSocket } from './member-socket.ts'
@@ -60,7 +62,7 @@ export class MemberConnection implements Link {
     this.caller = caller
     this.#context = context
     this.socket = new MemberSocket(webSocket, tcp, context.frames, {
-      message: (channel, data, now) => this.#publish(channel, data, now),
+      message: (batch, now) => this.#publish(batch, now),
       control: (frame) => this.#control(frame),
       overhead: (now) => {
         const allowed = caller.member.spend(0, now)
@@ -80,12 +82,12 @@ export class MemberConnection implements Link {
     })
   }
 
-  write(channel: string, data: Uint8Array): Outcome {
+  write(channel: string, data: BatchItem): Outcome {
     return this.socket.send(channel, data) ? 'sent' : 'too-slow'
   }
 
   /** The outbox cannot wait for the slowest member, and a bulk edit must not get that member cut off. */
-  writeRow(channel: string, data: Uint8Array): Outcome {
+  writeRow(channel: string, data: BatchItem): Outcome {
     if (!this.#owedGaps) {
       if (!this.socket.isBehind) return this.write(channel, data)
       this.#owedGaps = new Set()
@@ -118,10 +120,11 @@ export class MemberConnection implements Link {
     this.socket.ping()
   }
 
-  #publish(channel: string, data: Buffer, now: number): void {
+  #publish(batch: BatchReader, now: number): void {
+    const { channel } = batch
     const { member } = this.caller
     const { router } = this.#context
-    const result = admit(router, member, channel, data, now, this.#decoder)
+    const result = admit(router, member, channel, batch.message, now, this.#decoder)
     if ('reason' in result) {
       const { reason, message, type } = result
       if (reason === 'flooding') this.socket.cutOff(FLOODING)
@@ -130,8 +133,17 @@ export class MemberConnection implements Link {
     }
     const { label } = result
     if (label?.trailer && label.message.type === HEARTBEAT) this.#runs.set(channel, label.trailer.instance)
-    if (member.links.length > 1) member.deliver(result, this)
-    router.route(result)
+    const envelope = this.#withBurst(result, batch, now)
+    if (member.links.length > 1) member.deliver(envelope, this)
+    router.route(envelope)
+  }
+
+  /** Those like an admitted message need only the budget. A reserved type is routed by its payload, and so alone. */
+  #withBurst(first: Envelope, batch: BatchReader, now: number): Envelope {
+    const { member } = this.caller
+    if (batch.whole || !first.label || isReserved(first.label.message.type)) return first
+    const burst = this.#context.router.takesBursts && readBurst(batch, (bytes) => member.spend(bytes, now))
+    return burst ? { ...labelled(batch.channel, batch.message, member, member.name, this.#decoder), burst } : first
   }
 
   #control(frame: Buffer): void {

@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net'
 import type { WebSocket } from 'ws'
 import { growth } from '../base/timing.ts'
-import { Batcher, BatchReader } from './batch.ts'
+import { Batcher, type BatchItem, BatchReader } from './batch.ts'
 import type { FrameCache } from './frame-cache.ts'
 
 /** Held for a member that is not reading, before it is cut off. */
@@ -16,7 +16,8 @@ const GOING_AWAY = 1001
 const POLICY_VIOLATION = 1008
 
 export interface SocketEvents {
-  message(channel: string, data: Buffer, now: number): void
+  /** The batch's current one. It may take those behind it too. */
+  message(batch: BatchReader, now: number): void
   control(frame: Buffer): void
   /** A frame with no message in it is about to be acted on. False if it must not be. */
   overhead(now: number): boolean
@@ -77,7 +78,7 @@ export class MemberSocket {
   }
 
   /** False if the link has ended. */
-  send(channel: string, data: Uint8Array): boolean {
+  send(channel: string, data: BatchItem): boolean {
     this.#batcher.add(channel, data)
     return this.#open
   }
@@ -147,7 +148,7 @@ export class MemberSocket {
       this.#inbox.shift()
       return
     }
-    if (item.next()) this.#events.message(item.channel, item.message, now)
+    if (item.next()) this.#events.message(item, now)
     else if (item.whole && item.count > 0) this.#inbox.shift()
     else this.cutOff('it sent a malformed frame')
   }

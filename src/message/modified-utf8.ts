@@ -47,6 +47,10 @@ export function utfEnd(data: Uint8Array, offset: number): number {
  */
 export function readUtf(data: Buffer, offset: number, end: number, words?: DataView): string | number {
   const start = offset + 2
+  return isAscii(data, start, end, words) ? data.toString('latin1', start, end) : readUnits(data, start, end)
+}
+
+export function isAscii(data: Buffer, start: number, end: number, words?: DataView): boolean {
   let bits = 0
   let at = start
   if (words) for (; at + 4 <= end; at += 4) bits |= words.getInt32(at, true)
@@ -54,7 +58,7 @@ export function readUtf(data: Buffer, offset: number, end: number, words?: DataV
     bits |= (data[at] as number) | (data[at + 1] as number) | (data[at + 2] as number) | (data[at + 3] as number)
   }
   while (at < end) bits |= data[at++] as number
-  return (bits & 0x80808080) === 0 ? data.toString('latin1', start, end) : readUnits(data, start, end)
+  return (bits & 0x80808080) === 0
 }
 
 function readUnits(data: Buffer, start: number, end: number): string | number {

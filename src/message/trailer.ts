@@ -13,6 +13,8 @@ export interface Trailer {
 /** Kept free in a tracked message, so that a later trailer can grow without refusing more messages. */
 export const TRAILER_RESERVE = 64
 const TRAILER_BYTES = 16
+/** Of those, the ones before the number. */
+export const RUN_BYTES = 10
 
 const MAGIC = 0xcb
 const VERSION = 1
@@ -23,7 +25,7 @@ export function withTrailer(message: Message, at: number, { instance, sequence }
   data[at] = MAGIC
   data[at + 1] = VERSION
   data.write(instance, at + 2, 'hex')
-  data.writeUIntBE(sequence, at + 10, 6)
+  data.writeUIntBE(sequence, at + RUN_BYTES, 6)
   return data
 }
 
@@ -32,5 +34,5 @@ export function readTrailer(bytes: Uint8Array, start = 0, end = bytes.length): T
   const at = utfEnd(bytes, utfEnd(bytes, utfEnd(bytes, start)))
   if (at + TRAILER_BYTES > end || bytes[at] !== MAGIC || bytes[at + 1] !== VERSION) return undefined
   const data = asBuffer(bytes)
-  return { instance: data.toString('hex', at + 2, at + 10), sequence: data.readUIntBE(at + 10, 6) }
+  return { instance: data.toString('hex', at + 2, at + RUN_BYTES), sequence: data.readUIntBE(at + RUN_BYTES, 6) }
 }

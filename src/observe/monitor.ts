@@ -28,11 +28,11 @@ class Tally {
   }
 
   /** Returns the count of a skip or a drop. */
-  count(outcome: Outcome, now: number): Missed | undefined {
-    if (outcome === 'sent') this.delivered++
+  count(outcome: Outcome, now: number, messages = 1): Missed | undefined {
+    if (outcome === 'sent') this.delivered += messages
     if (outcome === 'sent' || outcome === 'queued') return undefined
     const missed = this.note(outcome, now)
-    missed.count++
+    missed.count += messages
     return missed
   }
 
@@ -54,6 +54,7 @@ class Tally {
 
 /** Counts everything that the relay routes, for the metrics, the status page and the doctor. */
 export class Monitor implements Observer {
+  readonly takesBursts = true
   readonly rates: Status['rates'] = []
   readonly #tallies = new Map<string, Tally>()
   readonly #bySource = new WeakMap<Source, Tally>()
@@ -92,18 +93,19 @@ export class Monitor implements Observer {
     return tally
   }
 
-  routed({ channel, label, from }: Envelope, deliveries: readonly Delivery[]): void {
+  routed({ channel, label, from, burst }: Envelope, deliveries: readonly Delivery[]): void {
     if (from === 'client') return
     const source = this.of(from)
-    source.published++
+    const messages = burst?.count ?? 1
+    source.published += messages
     if (!label) source.note('malformed', this.#now)
     else if (from.kind === 'backend') source.origins.set(channel, label.message.origin)
     const [last, counts] = [this.#lastDeliveries, this.#lastCounts]
     for (let at = 0; at < deliveries.length; at++) {
       const delivery = deliveries[at] as Delivery
       const same = at < last.length && last[at] === delivery && counts[at]
-      if (same) same.count++
-      else counts[at] = this.of(delivery.to).count(delivery.outcome, this.#now)
+      if (same) same.count += messages
+      else counts[at] = this.of(delivery.to).count(delivery.outcome, this.#now, messages)
     }
     this.#lastDeliveries = deliveries
   }

@@ -37,6 +37,7 @@ export interface Source {
 export interface Receiver extends Source {
   /** Undefined for a message that is no concern of its, such as a reply to someone else. */
   deliver(envelope: Envelope): Outcome | undefined
+  readonly takesBursts?: true
 }
 
 /** A backend, as a relay in the user's own program sees it. */
@@ -57,6 +58,15 @@ export interface Envelope {
   readonly label?: Label | undefined
   /** @internal In place of a label, something that its copies share. */
   readonly identity?: object
+  /** @internal It stands for all of these, and is the last. Made only while `Router.takesBursts`. */
+  readonly burst?: Burst
+}
+
+/** Messages in a row with one type, origin and run, which therefore all go the same way. */
+export interface Burst {
+  readonly count: number
+  /** Each behind its 16-bit length. */
+  readonly framed: Uint8Array
 }
 
 /** What the admitting edge read, once, for everyone after it. */

@@ -8,6 +8,7 @@ export interface Observer {
   routed(envelope: Envelope, deliveries: readonly Delivery[]): void
   /** An outcome outside routing: a message turned away at its sender, or the end of one that was queued. */
   settled?(envelope: Envelope, delivery: Delivery): void
+  readonly takesBursts?: true
 }
 
 export type FanOut = (envelope: Envelope, receivers: Iterable<Receiver>) => Delivery[]
@@ -54,6 +55,13 @@ export class Router {
   constructor(logger: Logger, fanOut?: FanOut) {
     this.#log = new QuietLog(logger)
     this.#fanOut = fanOut ?? ((envelope, receivers) => this.#toEach(envelope, receivers))
+  }
+
+  /** False while anyone needs each message by itself, as a backend, a broker and a tap do. */
+  get takesBursts(): boolean {
+    for (const receiver of this.receivers) if (!receiver.takesBursts) return false
+    for (const observer of this.observers) if (!observer.takesBursts) return false
+    return true
   }
 
   route(envelope: Envelope): readonly Delivery[] {
