@@ -10,6 +10,9 @@ import java.util.function.BiConsumer;
  * of a burst share their type and origin, so it keeps the last of those.
  */
 final class BatchReader {
+    /** What decoding as ASCII makes of any other byte. */
+    private static final char NOT_ASCII = '\uFFFD';
+
     private byte[] header = {};
     private Message last;
 
@@ -31,9 +34,9 @@ final class BatchReader {
     }
 
     private Message read(byte[] bytes, int start, int headerEnd, int end) {
-        if (Arrays.equals(header, 0, header.length, bytes, start, headerEnd) && isAscii(bytes, headerEnd + 2, end)) {
-            String payload = new String(bytes, headerEnd + 2, end - headerEnd - 2, StandardCharsets.ISO_8859_1);
-            return new Message(last.type(), last.origin(), payload);
+        if (Arrays.equals(header, 0, header.length, bytes, start, headerEnd)) {
+            String payload = new String(bytes, headerEnd + 2, end - headerEnd - 2, StandardCharsets.US_ASCII);
+            if (payload.indexOf(NOT_ASCII) < 0) return new Message(last.type(), last.origin(), payload);
         }
         Message message = Message.decode(Arrays.copyOfRange(bytes, start, end));
         if (message != null) {
@@ -46,11 +49,5 @@ final class BatchReader {
     /** Where the bytes behind a 16-bit length end. Past {@code end} if they are cut short. */
     private static int fieldEnd(byte[] bytes, int at, int end) {
         return at + 2 + (at + 2 > end ? 0 : Byte.toUnsignedInt(bytes[at]) << 8 | Byte.toUnsignedInt(bytes[at + 1]));
-    }
-
-    private static boolean isAscii(byte[] bytes, int start, int end) {
-        int bits = 0;
-        for (int at = start; at < end; at++) bits |= bytes[at];
-        return bits >= 0;
     }
 }

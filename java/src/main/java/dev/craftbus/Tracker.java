@@ -90,6 +90,8 @@ final class Tracker {
     private final long ownRun;
     private final BooleanSupplier sharesId;
     private final Events events;
+    /** A burst comes from one run, which then need not be looked up. */
+    private Run latest;
 
     Tracker(String ownId, long ownRun, BooleanSupplier sharesId, Events events) {
         this.ownId = ownId;
@@ -215,7 +217,7 @@ final class Tracker {
     }
 
     private Run find(Key key, long firstNumber, long now) {
-        Run run = runs.get(key);
+        Run run = latest != null && latest.key.equals(key) ? latest : runs.get(key);
         if (run == null) {
             if (runs.size() >= MAX_RUNS)
                 forget((ended.isEmpty() ? runs.values() : ended).iterator().next());
@@ -227,6 +229,7 @@ final class Tracker {
             runs.put(key, run);
         }
         run.lastHeard = now;
+        latest = run;
         return run;
     }
 
