@@ -1,7 +1,7 @@
 // The part to copy for a store: the row is the purchase, and a message only says "look now". See docs/purchases.md.
 import type { MessageBus } from 'craftbus'
 import type { Client, Server } from 'minecraft-protocol'
-import type { Connection, Pool, ResultSetHeader, RowDataPacket } from 'mysql2/promise'
+import type { Connection, Pool, QueryOptions, ResultSetHeader, RowDataPacket } from 'mysql2/promise'
 
 export interface Purchase {
   id: string
@@ -16,11 +16,13 @@ type Give = (player: Client, purchase: Purchase) => unknown
 export type Reward = { save: Save } | { give: Give }
 
 const RETRY_MS = 2000
+/** A database that hangs is then reported, like one that is down. */
+const timed = (sql: string): QueryOptions => ({ sql, timeout: 10_000 })
 
 /** The store's side. The table's trigger adds the outbox row, in the same transaction. */
 export async function recordPurchase(db: Connection, { id, player, item }: Purchase): Promise<void> {
   const insert = 'INSERT INTO purchases (id, player, item) VALUES (?, ?, ?) ON DUPLICATE KEY UPDATE id = id'
-  await db.execute(insert, [id, player, item])
+  await db.execute(timed(insert), [id, player, item])
 }
 
 /** The game server's side. `bus` must be tracked, and registered after this call. Returns the function that stops it. */
@@ -39,7 +41,9 @@ export function deliverPurchases(
   /** However many sweeps and servers try, only one finds the row still pending. */
   async function claim(on: Connection, id: string, state: 'claimed' | 'done'): Promise<boolean> {
     const [{ affectedRows }] = await on.execute<ResultSetHeader>(
-      "UPDATE purchases SET state = ?, claimed_by = ?, claimed_at = UTC_TIMESTAMP() WHERE id = ? AND state = 'pending'",
+      timed(
+        "UPDATE purchases SET state = ?, claimed_by = ?, claimed_at = UTC_TIMESTAMP() WHERE id = ? AND state = 'pending'",
+      ),
       [state, bus.serverId, id],
     )
     return affectedRows === 1
@@ -48,9 +52,9 @@ export function deliverPurchases(
   async function saveOnce(purchase: Purchase, save: Save): Promise<void> {
     const transaction = await db.getConnection()
     try {
-      await transaction.beginTransaction()
+      await transaction.query(timed('BEGIN'))
       if (await claim(transaction, purchase.id, 'done')) await save(transaction, purchase)
-      await transaction.commit()
+      await transaction.query(timed('COMMIT'))
       transaction.release()
     } catch (error) {
       // This rolls back, and unlike ROLLBACK it cannot fail and leave the pool an open transaction.
@@ -64,7 +68,7 @@ export function deliverPurchases(
     // If the player left meanwhile, the row goes back, and the trigger tells their next server.
     const player = find(purchase.player)
     if (player) await give(player, purchase)
-    await db.execute("UPDATE purchases SET state = ? WHERE id = ? AND state = 'claimed' AND claimed_by = ?", [
+    await db.execute(timed("UPDATE purchases SET state = ? WHERE id = ? AND state = 'claimed' AND claimed_by = ?"), [
       player ? 'done' : 'pending',
       purchase.id,
       bus.serverId,
@@ -81,7 +85,7 @@ export function deliverPurchases(
     if (uuids.length === 0) return
     try {
       const [purchases] = await db.query<(Purchase & RowDataPacket)[]>(
-        "SELECT id, player, item FROM purchases WHERE state = 'pending' AND player IN (?)",
+        timed("SELECT id, player, item FROM purchases WHERE state = 'pending' AND player IN (?)"),
         [uuids],
       )
       for (const purchase of purchases)

@@ -8,7 +8,7 @@ import { CHANNEL, freePort, numbers, until, watchedBus } from '../support/basics
 import { connectPlayer, joinPlayer, startServer } from '../support/minecraft.ts'
 import { createOutbox, drained, INSERT, readOutbox, triggerFor } from '../support/outbox.ts'
 import { launch, tokenOf } from '../support/relay.ts'
-import { startMariaDb } from '../support/servers.ts'
+import { startMariaDb, startMySql } from '../support/servers.ts'
 
 const ALICE = '10920508-d5d8-3eed-93d2-92f193afe7d7'
 const AS_ALICE = ['1.21.4', { username: 'Alice' }]
@@ -23,10 +23,10 @@ beforeAll(async () => {
 afterAll(() => mariadb.kill())
 
 /** Coins are saved and swords are given. Neither has a unique key, so a repeat would show. */
-async function openShop({ triggers = true } = {}) {
+async function openShop({ triggers = true, server = mariadb } = {}) {
   const name = `shop${databases++}`
-  mariadb.client(`CREATE DATABASE ${name}`)
-  const url = mariadb.url.replace(/test$/, name)
+  server.client(`CREATE DATABASE ${name}`)
+  const url = server.url.replace(/test$/, name)
   const connect = () => {
     const pool = createPool(url)
     onTestFinished(() => pool.end().catch(() => {}))
@@ -34,7 +34,7 @@ async function openShop({ triggers = true } = {}) {
   }
   const pool = connect()
   const run = async (sql, values) => (await pool.query(sql, values))[0]
-  const db = { url, run, script: (sql) => mariadb.client(sql, name) }
+  const db = { url, run, script: (sql) => server.client(sql, name) }
   db.script(`${SCHEMA} CREATE TABLE coins (id VARCHAR(64))`)
   await createOutbox(db, ...(triggers ? triggerFor('purchases', 'player', 'purchase') : []))
   const { relay } = await readOutbox(db)
@@ -100,14 +100,21 @@ test('with no message at all, joining, becoming ready and a gap each find a purc
   expect(await shop.rewarded()).toEqual(['gap', 'join', 'ready'])
 })
 
-test('two servers that both hold the player reward each purchase once', async () => {
-  const shop = await openShop()
+async function race(shop) {
   const games = [await shop.game('hub'), await shop.game('survival')]
   for (const game of games) await game.join()
   const ids = numbers(40)
   await Promise.all(ids.map((id) => shop.buy(id, id % 2 ? 'coins' : 'sword')))
   for (const id of ids) await shop.done(id)
   expect([await shop.rewarded(), games.flatMap(({ problems }) => problems)]).toEqual([ids.sort(), []])
+}
+
+test('two servers that both hold the player reward each purchase once', async () => race(await openShop()))
+
+test('they do on MySQL too', { timeout: 180_000 }, async () => {
+  const server = await startMySql()
+  onTestFinished(() => server.kill())
+  await race(await openShop({ server }))
 })
 
 async function killMidway(shop, item) {
@@ -191,6 +198,19 @@ test('a player who joins while the database is down is rewarded when it is back'
   await hub.join()
   await until(() => hub.problems.includes('Reading purchases failed'))
   await mariadb.start()
+  await shop.done('sword')
+  expect(await shop.rewarded()).toEqual(['sword'])
+})
+
+test('a database that hangs is reported, and the player is rewarded when it answers', async () => {
+  const shop = await openShop({ triggers: false })
+  const hub = await shop.game('hub', { register: false })
+  await shop.buy('sword')
+  const lock = await shop.pool.getConnection()
+  await lock.query('LOCK TABLES purchases WRITE')
+  await hub.join()
+  await until(() => hub.problems.includes('Reading purchases failed'))
+  lock.destroy()
   await shop.done('sword')
   expect(await shop.rewarded()).toEqual(['sword'])
 })
