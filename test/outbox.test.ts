@@ -2,7 +2,6 @@ import { once } from 'node:events'
 import { existsSync } from 'node:fs'
 import { connect, createServer } from 'node:net'
 import { dirname, join } from 'node:path'
-import Sqlite from 'libsql'
 import { expect, onTestFinished, test } from 'vitest'
 import { Config } from '../src/daemon/config.ts'
 import { readSecrets } from '../src/daemon/secrets.ts'
@@ -12,6 +11,8 @@ import {
   createOutbox,
   drained,
   isRole,
+  manyRows,
+  openSqlite,
   outboxContract,
   outboxOf,
   readOutbox,
@@ -20,27 +21,13 @@ import {
 } from './support/outbox.ts'
 import { craftbus, startRelay, tokenOf, writeConfig } from './support/relay.ts'
 
-function open() {
-  const path = join(tempDir(), 'network.db')
-  const sqlite = new Sqlite(path, { timeout: 10_000 })
-  onTestFinished(() => void sqlite.close())
-  const run = (sql, values = []) => {
-    const statement = sqlite.prepare(sql)
-    return sql.startsWith('SELECT') ? statement.all(values) : statement.run(values)
-  }
-  return { url: `sqlite:${path}`, run, script: (sql) => sqlite.exec(sql) }
-}
-
 async function prepared(settings) {
-  const db = open()
+  const db = openSqlite()
   await createOutbox(db)
   return { db, ...(await readOutbox(db, settings)) }
 }
 
-const many = (rows, payload) => `WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ${rows})
-  INSERT INTO craftbus_outbox (channel, type, payload) SELECT '${CHANNEL}', 't', ${payload} FROM n`
-
-outboxContract(open)
+outboxContract(openSqlite)
 
 test('requestAll does not wait for "database"', async () => {
   const { hub } = await prepared()
@@ -59,7 +46,7 @@ test('a row that a tracked member misses is a gap', async () => {
 })
 
 test("a writer's open transaction stalls neither the relay nor repeats a row", async () => {
-  const db = open()
+  const db = openSqlite()
   await createOutbox(db)
   const { relay, hub, publish } = await readOutbox(db)
   publish('first')
@@ -86,7 +73,7 @@ test('a member that falls far behind a bulk edit gets a gap, and holds nobody up
   onTestFinished(() => void path.close())
   const slow = await member(relayLink(`ws://127.0.0.1:${path.address().port}`, { token: tokenOf('fleet') }), 'slow')
   downstream.pause()
-  db.script(many(800, 'hex(zeroblob(14000))'))
+  db.script(manyRows(800, 'hex(zeroblob(14000))'))
   await until(() => relay.logger.has('slow is behind'))
   downstream.resume()
   await drained(db)
@@ -100,7 +87,7 @@ test('a member that falls far behind a bulk edit gets a gap, and holds nobody up
 
 test('a backlog is counted, and drains in order', async () => {
   const { db, relay, hub } = await prepared()
-  db.script(many(30_000, 'i'))
+  db.script(manyRows(30_000, 'i'))
   await until(async () => (await outboxOf(relay)).backlog > 10_000)
   await until(() => hub.heard.length === 30_000)
   expect(hub.heard.every((payload, index) => payload === `${index + 1}`)).toBe(true)

@@ -61,6 +61,11 @@ export class Bridge implements Endpoint {
     }
   }
 
+  /** For a loss that the relay which had it may no longer be there to tell of. */
+  announceGap(): void {
+    for (const channel of this.#subscriptions.keys()) this.#router.route(labelled(channel, GAP_NOTICE, RELAY))
+  }
+
   deliver({ channel, data, sender }: Envelope): Outcome {
     return this.#subscriptions.get(channel)?.send(data, sender) ? 'sent' : 'broker-down'
   }

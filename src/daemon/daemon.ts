@@ -115,7 +115,8 @@ export class Daemon implements RelayParts {
 
   #newOutbox(): OutboxEdge | undefined {
     const { outbox } = this.secrets
-    return outbox && new OutboxEdge(outbox.database, this.router, this.logger)
+    // The last reader may have deleted rows while its broker was down, and stopped before it could send the gap.
+    return outbox && new OutboxEdge(outbox.database, this.router, this.logger, () => this.bridge?.announceGap())
   }
 
   #newBridge(): Bridge | undefined {

@@ -54,7 +54,7 @@ export class LinkedMember implements Receiver, Publisher {
   }
 
   /** `except` is the link that it came from, if that is one of these. */
-  deliver({ channel, data, label, sender, burst }: Envelope, except?: Link): Outcome | undefined {
+  deliver({ channel, data, label, burst }: Envelope, except?: Link): Outcome | undefined {
     if (label?.message.type === REPLY) {
       if (label.addressed?.to !== this.name) return undefined
     } else if (this.grant.publishOnly) return 'publish-only'
@@ -66,7 +66,8 @@ export class LinkedMember implements Receiver, Publisher {
       if (!interest || link === except || (rostered && interest.heartbeats !== 'all')) continue
       if (!worker || link === worker) {
         const item = burst ?? data
-        const written = sender === OUTBOX_ORIGIN ? link.writeRow(channel, item) : link.write(channel, item)
+        const written =
+          label?.message.origin === OUTBOX_ORIGIN ? link.writeRow(channel, item) : link.write(channel, item)
         if (outcome !== 'sent') outcome = written
       } else if (label?.trailer) {
         // The request's number, so that the other workers see no hole.

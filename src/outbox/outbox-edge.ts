@@ -29,15 +29,20 @@ export class OutboxEdge {
   readonly #database: OutboxDatabase
   readonly #router: Router
   readonly #logger: Logger
+  readonly #tookOver: () => void
   readonly #stop = new AbortController()
   readonly #stopped: Promise<void>
   /** The advice that has been logged in this outage. */
   readonly #advised = new Set<string>()
   #failures = 0
+  /** As far as it has seen. */
+  #lastReader: 'this-relay' | 'another' = 'another'
   #table: OutboxTable | undefined
   #counted: { backlog: number } = { backlog: 0 }
 
-  constructor(database: OutboxDatabase, router: Router, logger: Logger) {
+  /** `tookOver` is called as it starts to read, unless it had the last turn too. */
+  constructor(database: OutboxDatabase, router: Router, logger: Logger, tookOver: () => void) {
+    this.#tookOver = tookOver
     this.#database = database
     this.#router = router
     this.#logger = logger
@@ -61,6 +66,8 @@ export class OutboxEdge {
         const table = await this.#database.connect()
         this.#table = table
         await this.#standBy(table, stop)
+        if (this.#lastReader === 'another' && !stop.aborted) this.#tookOver()
+        this.#lastReader = 'this-relay'
         const reader = new Reader(table, this.#router, this.rejections, this.#logger)
         this.#counted = reader
         await reader.run(stop, () => this.#become('reader'))
@@ -75,6 +82,7 @@ export class OutboxEdge {
   async #standBy(table: OutboxTable, stop: AbortSignal): Promise<void> {
     let countedAt = -Infinity
     while (!stop.aborted && !(await table.takeTurn())) {
+      this.#lastReader = 'another'
       if (performance.now() - countedAt < STANDBY_COUNT_MS) continue
       this.#counted = { backlog: await table.count() }
       countedAt = performance.now()

@@ -1,7 +1,9 @@
 // What an outbox must do on any database. `open` gives an empty one: its `url`, `run` for a query and `script` for a shell.
-import { expect, test } from 'vitest'
+import { join } from 'node:path'
+import Sqlite from 'libsql'
+import { expect, onTestFinished, test } from 'vitest'
 import { relayLink, SyncedCache } from '../../src/index.ts'
-import { CHANNEL, member, numbers, until } from './basics.ts'
+import { CHANNEL, member, numbers, tempDir, until } from './basics.ts'
 import { ADMIN, craftbus, outboxSql, spawnRelay, startRelay, tokenOf, writeConfig } from './relay.ts'
 
 export const INSERT = 'INSERT INTO craftbus_outbox (channel, type, payload) VALUES (?, ?, ?)'
@@ -18,6 +20,24 @@ export const triggerFor = (table, key, type = 't') => ['--table', table, '--key'
 export const outboxOf = async (relay) => (await (await relay.http('status', ADMIN)).json()).outbox
 export const isRole = (relay, role) => until(async () => (await outboxOf(relay)).role === role)
 export const drained = (db) => until(async () => (await db.run('SELECT id FROM craftbus_outbox LIMIT 1')).length === 0)
+
+export function openSqlite() {
+  const path = join(tempDir(), 'network.db')
+  const sqlite = new Sqlite(path, { timeout: 10_000 })
+  onTestFinished(() => void sqlite.close())
+  const run = (sql, values = []) => {
+    const statement = sqlite.prepare(sql)
+    return sql.startsWith('SELECT') ? statement.all(values) : statement.run(values)
+  }
+  return { url: `sqlite:${path}`, run, script: (sql) => sqlite.exec(sql) }
+}
+
+/** For SQLite. */
+export const manyRows = (
+  rows,
+  payload,
+) => `WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ${rows})
+  INSERT INTO craftbus_outbox (channel, type, payload) SELECT '${CHANNEL}', 't', ${payload} FROM n`
 
 /** A reading relay, and a tracked member on it. */
 export async function readOutbox(db, settings = {}) {
