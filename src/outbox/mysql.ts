@@ -25,6 +25,7 @@ const ADVICE: Record<string, string> = {
   ER_DBACCESS_DENIED_ERROR: GRANT,
   ER_TABLEACCESS_DENIED_ERROR: GRANT,
   ER_OPTION_PREVENTS_STATEMENT: 'Point outbox.url at the primary, not at a replica.',
+  ER_BINLOG_STMT_MODE_AND_ROW_ENGINE: "Set the database's binlog_format to MIXED or ROW.",
   PUBLIC_KEY_RETRIEVAL_NOT_ALLOWED:
     'Add ?ssl-mode=REQUIRED to outbox.url or, on a network that you trust, ?allowPublicKeyRetrieval=true.',
   HANDSHAKE_NO_SSL_SUPPORT: 'Turn on TLS in the database, or take it out of [outbox].',
@@ -35,6 +36,8 @@ const ADVICE: Record<string, string> = {
 const SET_UP = [
   // Whatever the server's defaults are: no uncommitted row is seen, and no gap between rows is locked.
   'SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED',
+  // Guards against an admin's slips, which would refuse the reader's queries.
+  'SET sql_safe_updates = 0, sql_big_selects = 1',
   // The server ends a connection that stalls at any point, and that frees its lock.
   `SET autocommit = 1, wait_timeout = ${TURN_SECONDS}, net_read_timeout = ${TURN_SECONDS}, net_write_timeout = ${TURN_SECONDS}`,
   `SELECT id, channel, type, payload FROM ${TABLE} LIMIT 0`,

@@ -100,6 +100,21 @@ describe.each([
     expect([hub.heard, relay.logger.has('p@ss'), relay.logger.has('p%40')]).toEqual([['waits'], false, false])
   })
 
+  test("guards for an admin's console do not stop the reader, and a statement log is named", async () => {
+    const guarded = await start(['--log-bin=log', '--server-id=1', '--binlog-format=STATEMENT'])
+    onTestFinished(() => guarded.kill())
+    const db = open(guarded)
+    await createOutbox(db)
+    await db.run('INSERT INTO craftbus_outbox (channel, type, payload) VALUES ?', [
+      numbers(600).map((key) => [CHANNEL, 't', key]),
+    ])
+    await db.run('SET GLOBAL sql_safe_updates = 1, GLOBAL max_join_size = 100')
+    const relay = await startRelay(settingsFor(db))
+    await until(() => relay.logger.has("Set the database's binlog_format to MIXED or ROW"))
+    await db.run("SET GLOBAL binlog_format = 'ROW'")
+    await drained(db)
+  }, 180_000)
+
   test('outboxes in two databases of one server each have a reader', async () => {
     for (const db of [open(), open()]) {
       await createOutbox(db)
