@@ -29,29 +29,50 @@ export function natsClient(connection: Nats.NatsConnection, events: BrokerEvents
     bytes.confirmed = sent
     pongs++
   }
+  // Errors pass through the library's queue, so they can trail a pong that came after them.
+  const ping = (): Promise<void> => confirm().then(() => nextTurn())
+  /** The server does not say which subject was past its limit, so they are asked for one at a time. */
+  let lastChange: Promise<unknown> = Promise.resolve()
+  const inTurn = (change: () => void | Promise<void>): Promise<void> => {
+    const changed = lastChange.then(change)
+    lastChange = changed.catch(() => {})
+    return changed
+  }
+  let overLimit = 0
+  const subscribe = async (subject: string): Promise<void> => {
+    const callback = (error: Error | null, message: Nats.Msg): void => {
+      if (!error) events.message(subject, message.data)
+    }
+    const known = subscriptions.get(subject)
+    const subscription = known && !known.isClosed() ? known : connection.subscribe(subject, { callback })
+    subscriptions.set(subject, subscription)
+    const before = overLimit
+    await ping()
+    if (overLimit > before) {
+      subscription.unsubscribe()
+      throw new CraftbusError('REFUSED', `NATS refused to subscribe to ${subject}: its max_subscriptions is reached`)
+    }
+    const refusal = subscription.isClosed() && (await subscription.closed)
+    if (refusal) throw new CraftbusError('REFUSED', `NATS refused to subscribe to ${subject}: permissions violation`)
+    // A server that reloads its permissions ends a subscription, and keeps the connection.
+    void subscription.closed.then((error) => error && lost(new Error('it ended a subscription')))
+  }
   void connection.closed().then((error) => lost(error || new Error('the connection closed')))
-  reportRejections(connection, events).catch(lost)
+  watchErrors(connection, (text) => {
+    const subject = /Violation for Publish to "(\S+)"/i.exec(text)?.[1]
+    if (subject) events.rejected(subject, 'permissions violation')
+    else if (/maximum subscriptions/i.test(text)) overLimit++
+  }).catch(lost)
   return {
     get backlog() {
       return bytes.sent - bytes.confirmed
     },
-    subscribe: async (subject) => {
-      const callback = (error: Error | null, message: Nats.Msg): void => {
-        if (!error) events.message(subject, message.data)
-      }
-      const known = subscriptions.get(subject)
-      const subscription = known && !known.isClosed() ? known : connection.subscribe(subject, { callback })
-      subscriptions.set(subject, subscription)
-      await confirm()
-      const refusal = subscription.isClosed() && (await subscription.closed)
-      if (refusal) throw new CraftbusError('REFUSED', `NATS refused to subscribe to ${subject}: permissions violation`)
-      // A server that reloads its permissions ends a subscription, and keeps the connection.
-      void subscription.closed.then((error) => error && lost(new Error('it ended a subscription')))
-    },
-    unsubscribe: (subject) => {
-      subscriptions.get(subject)?.unsubscribe()
-      subscriptions.delete(subject)
-    },
+    subscribe: (subject) => inTurn(() => subscribe(subject)),
+    unsubscribe: (subject) =>
+      void inTurn(() => {
+        subscriptions.get(subject)?.unsubscribe()
+        subscriptions.delete(subject)
+      }),
     publish: (subject, data) => {
       const limit = connection.info?.max_payload ?? data.length
       if (data.length > limit) throw new Error(`its ${data.length} bytes are over the server's max_payload of ${limit}`)
@@ -59,15 +80,11 @@ export function natsClient(connection: Nats.NatsConnection, events: BrokerEvents
       bytes.sent += subject.length + data.length
       if (bytes.sent - bytes.asked > CONFIRM_BYTES) confirm().catch(lost)
     },
-    // Rejections pass through the library's queue, so they can trail a pong that came after them.
-    ping: () => confirm().then(() => nextTurn()),
+    ping,
     heard: growth(() => pongs + connection.stats().inBytes),
   }
 }
 
-async function reportRejections(connection: Nats.NatsConnection, events: BrokerEvents): Promise<void> {
-  for await (const status of connection.status()) {
-    const subject = status.type === 'error' && /Violation for Publish to "(\S+)"/i.exec(status.error.message)?.[1]
-    if (subject) events.rejected(subject, 'permissions violation')
-  }
+async function watchErrors(connection: Nats.NatsConnection, onError: (text: string) => void): Promise<void> {
+  for await (const status of connection.status()) if (status.type === 'error') onError(status.error.message)
 }

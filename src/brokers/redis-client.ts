@@ -3,9 +3,12 @@ import { growth } from '../base/timing.ts'
 import type { BrokerClient, BrokerEvents } from './broker-client.ts'
 import { classify, errorReply, type RedisSocket } from './redis-socket.ts'
 
+/** No refusal, since a member that only listens works there. */
+const ON_REPLICA = 'It is a replica, so what is published here never reaches members on the master. Use the master'
+
 /** Two connections, because one that subscribes may not publish. An error reply never ends them: it shows life. */
 export function redisClient(sockets: readonly [RedisSocket, RedisSocket], events: BrokerEvents): BrokerClient {
-  const [{ client: publisher }, { client: subscriber }] = sockets
+  const [{ client: publisher, role }, { client: subscriber }] = sockets
   for (const { ended } of sockets) void ended.then(events.lost)
   subscriber.on('messageBuffer', (subject: Buffer, data: Buffer) => events.message(subject.toString(), data))
   const withoutCommand = (command: string, effect: string) => (error: unknown) => {
@@ -30,6 +33,7 @@ export function redisClient(sockets: readonly [RedisSocket, RedisSocket], events
     unsubscribe: (subject) => void subscriber.unsubscribe(subject).catch(withoutUnsubscribe).catch(events.lost),
     publish: (subject, data) => {
       if (publisher.status !== 'ready') throw new Error('the connection closed')
+      if (role === 'replica') events.warning(ON_REPLICA)
       if (!corked) {
         corked = true
         publisher.stream.cork()

@@ -105,6 +105,8 @@ async function askRole(client: Redis): Promise<RedisSocket['role']> {
   // Redis 5 has no HELLO.
   const facts = String((await ask('hello', '2')) ?? (await ask('info', 'default')))
   if (/mode[,:]sentinel/.test(facts)) return 'sentinel'
+  // A cluster's nodes all pass messages to each other.
+  if (/mode[,:]cluster/.test(facts)) return 'master'
   if (/role[,:](replica|slave)/.test(facts)) return 'replica'
   return /role[,:]master/.test(facts) ? 'master' : 'unknown'
 }

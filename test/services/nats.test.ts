@@ -1,6 +1,6 @@
 import { inspect } from 'node:util'
 import { expect, test } from 'vitest'
-import { freePort, until } from '../support/basics.ts'
+import { CHANNEL, freePort, until } from '../support/basics.ts'
 import { joinBroker, managed, natsConfig, reaches, refusalOf, tempFile } from '../support/brokers.ts'
 import { authority, natsOperator, natsTls } from '../support/credentials.ts'
 import { startRelay } from '../support/relay.ts'
@@ -65,4 +65,13 @@ test('a .creds file works for a relay and a direct member, and a wrong one is re
     expect(error).toMatchObject({ code: 'REFUSED', message: expect.stringMatching(fault) })
     expect(inspect(error)).not.toContain(stranger.seed.slice(0, 20))
   }
+})
+
+test('a subject past max_subscriptions is named, and the others carry on', async () => {
+  const { url } = await managed(startNats(natsConfig('max_subscriptions: 2')))
+  const channels = [CHANNEL, 'second:sync', 'third:sync']
+  const relay = await startRelay({ channels, services: ['bot'], broker: { url } })
+  await until(() => relay.logger.has('craftbus.third:sync: its max_subscriptions is reached'))
+  expect(relay.logger.has(`craftbus.${CHANNEL}:`)).toBe(false)
+  await reaches(await joinBroker(url, 'direct'), await relay.service('bot'), 'heard')
 })

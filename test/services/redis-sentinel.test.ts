@@ -85,3 +85,13 @@ test('a script that unregisters exits by itself', async () => {
     await bus.unregister()`
   expect(await launch(process.execPath, ['--input-type=module', '-e', script]).exited).toBe(0)
 })
+
+test('a member on a replica hears the master, and is warned when it publishes', async () => {
+  const { master, replica } = await replicated()
+  const join = ({ port }, id) => joinBroker(`redis://:d%40ta@127.0.0.1:${port}`, id)
+  const [onMaster, onReplica] = [await join(master, 'a'), await join(replica, 'b')]
+  await reaches(onMaster, onReplica, 'heard')
+  expect(onReplica.logger.lines).toEqual([])
+  onReplica.bus.publish('t', 'unheard')
+  expect([onMaster.logger.lines, onReplica.logger.lines]).toEqual([[], [expect.stringContaining('It is a replica')]])
+})
