@@ -85,6 +85,22 @@ describe('loadMany', () => {
     expect(db.calls.length).toBeLessThan(20)
   })
 
+  test('up to seven bad keys fail no other, even when a batch fails sooner than it loads', async () => {
+    const property = fc.asyncProperty(fc.uniqueArray(fc.nat(499), { minLength: 2, maxLength: 7 }), async (bad) => {
+      const loadMany = async (keys) => {
+        if (keys.some((key) => bad.includes(Number(key)))) throw new Error('not a UUID')
+        await new Promise((resolve) => setTimeout(resolve, 2))
+        return new Map()
+      }
+      const { cache } = await setUp('loadMany', 0, { loadMany })
+      const rejected = []
+      for (const key of numbers(500)) cache.get(key).catch(() => rejected.push(Number(key)))
+      await pass(100)
+      expect(new Set(rejected)).toEqual(new Set(bad))
+    })
+    await fc.assert(property, { seed: 12, numRuns: 15 })
+  })
+
   test.each([
     [() => [{ key: 'a' }], /must return a Map/],
     [() => undefined, /must return a Map/],

@@ -10,7 +10,7 @@ export type Read<Value> = (keys: string[]) => Promise<Rows<Value>>
 export type Result<Value> = { values: Value[] } | { error: unknown; timedOut: boolean }
 
 /** With no success between them. A few bad keys must not pass for an outage. */
-const FAILING_KEYS = 8
+const FAILING_CALLS = 8
 const MAX_PROBE_MS = 5000
 /** A hung load may never end, so this is the only way to learn that the database is back. */
 const HUNG_PROBE_MS = 30_000
@@ -43,8 +43,8 @@ export class Database<Value> {
   readonly #read: Read<Value>
   readonly #concurrency: number
   readonly #timeout: number
-  /** Since the last success: the first key of each call that failed, and background calls that timed out and go on. */
-  readonly #failing = new Set<string>()
+  /** Since the last success: the keys of each call that failed, and background calls that timed out and go on. */
+  #failing: string[][] = []
   readonly #hung = new Set<Promise<unknown>>()
   #background = 0
   #probes = 0
@@ -57,7 +57,7 @@ export class Database<Value> {
   }
 
   get down(): boolean {
-    return this.#failing.size >= FAILING_KEYS || this.#hung.size >= this.#concurrency
+    return this.#failing.length >= FAILING_CALLS || this.#hung.size >= this.#concurrency
   }
 
   /** Milliseconds until a background call may start. Infinity: not before one ends. */
@@ -79,13 +79,15 @@ export class Database<Value> {
     if (lane === 'background') this.#background++
     try {
       const rows = await within(this.#timeout, 'A load', call)
-      this.#failing.clear()
+      if (this.#failing.length > 0) this.#failing = []
       this.#hung.clear()
       this.#probes = 0
       return { values: keys.map((key) => rows.get(key)) }
     } catch (error) {
       const wasDown = this.down
-      if (this.#failing.size < FAILING_KEYS) this.#failing.add(keys[0] as string)
+      // A half takes the place of its batch, so the hunt for one bad key counts once.
+      if (this.#failing.length < FAILING_CALLS)
+        this.#failing = [...this.#failing.filter((earlier) => !earlier.includes(keys[0] as string)), keys]
       if (!ended && lane === 'background' && this.#hung.size < 2 * this.#concurrency) this.#hung.add(call)
       if (probing || (this.down && !wasDown)) this.#probeAt = performance.now() + this.#pause()
       return { error, timedOut: !ended }
