@@ -70,3 +70,13 @@ test('rolling the workers under load loses and repeats no request', async () => 
   await Promise.all([roll(), ...load])
   expect([runs.size, new Set(runs.values()), hub.gaps]).toEqual([asked, new Set([1]), []])
 })
+
+test('a publish-only member has no handler, so nobody waits for it', async () => {
+  const relay = await startRelay({ services: { bot: {}, hub: {}, store: { 'publish-only': true } } })
+  await worker(relay, () => 'here')
+  await relay.service('store', { track: true })
+  const { bus } = await relay.service('hub', { track: true })
+  await until(() => bus.members().length === 2)
+  expect(await bus.requestAll('where', '')).toEqual({ replies: new Map([['bot', 'here']]), missing: [] })
+  await expect(bus.request('store', 'where', '')).rejects.toMatchObject({ code: 'NO_HANDLER' })
+})

@@ -11,6 +11,7 @@ import type { LinkedMember } from './linked-member.ts'
 import { type Caller, type LinkContext, MemberConnection } from './member-connection.ts'
 import { Roster } from './roster.ts'
 import { Services, type ServicesConfig } from './services.ts'
+import { standIn } from './stand-in.ts'
 import { decodeHeader, encodeHeader, HEADERS, MAX_FRAME_BYTES, SUBPROTOCOL } from './wire.ts'
 
 /** Enough for a bot with many shards. */
@@ -52,6 +53,7 @@ export class LinkEdge {
       takesBursts: true,
       routed: (envelope) => envelope.label?.trailer && this.#roster(envelope.channel).hear(envelope),
     })
+    router.observers.add(standIn(router))
     this.#timer = every(1000, logger, 'Checking who is alive', () => {
       for (const roster of this.#rosters.values()) roster.tick()
     })
