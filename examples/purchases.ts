@@ -35,6 +35,7 @@ export function deliverPurchases(
 ): () => void {
   let retry: NodeJS.Timeout | undefined
   let stopped = false
+  const sweeps = new Map<string, 'running' | 'again'>()
   const online = (): Client[] => Object.values(server.clients).filter(({ state }) => state === 'play')
   const find = (uuid: string): Client | undefined => online().find((player) => player.uuid === uuid)
 
@@ -81,18 +82,30 @@ export function deliverPurchases(
     await ('save' in reward ? saveOnce(purchase, reward.save) : giveOnce(purchase, reward.give))
   }
 
-  async function sweep(uuids: string[]): Promise<void> {
-    if (uuids.length === 0) return
+  async function pending(uuids: string[]): Promise<Purchase[]> {
     try {
-      const [purchases] = await db.query<(Purchase & RowDataPacket)[]>(
-        timed("SELECT id, player, item FROM purchases WHERE state = 'pending' AND player IN (?)"),
-        [uuids],
-      )
-      for (const purchase of purchases)
-        await deliver(purchase).catch((error) => failed(`Purchase ${purchase.id} failed`, error))
+      const sql = "SELECT id, player, item FROM purchases WHERE state = 'pending' AND player IN (?)"
+      return uuids.length === 0 ? [] : (await db.query<(Purchase & RowDataPacket)[]>(timed(sql), [uuids]))[0]
     } catch (error) {
       failed('Reading purchases failed', error)
+      return []
     }
+  }
+
+  /** One at a time for each player. An order of 200 lines is 200 messages, which must not each try all 200. */
+  async function sweep(uuid: string): Promise<void> {
+    if (sweeps.has(uuid)) return void sweeps.set(uuid, 'again')
+    do {
+      sweeps.set(uuid, 'running')
+      for (const purchase of await pending([uuid]))
+        await deliver(purchase).catch((error) => failed(`Purchase ${purchase.id} failed`, error))
+    } while (sweeps.get(uuid) === 'again' && !stopped)
+    sweeps.delete(uuid)
+  }
+
+  async function sweepAll(): Promise<void> {
+    const purchases = await pending(online().map(({ uuid }) => uuid))
+    for (const uuid of new Set(purchases.map(({ player }) => player))) void sweep(uuid)
   }
 
   /** The message that started this sweep will not come again. */
@@ -101,14 +114,13 @@ export function deliverPurchases(
     if (stopped || retry) return
     retry = setTimeout(() => {
       retry = undefined
-      sweepAll()
+      void sweepAll()
     }, RETRY_MS)
   }
 
-  const sweepAll = (): void => void sweep(online().map(({ uuid }) => uuid))
-  const sweepOne = ({ uuid }: Client): void => void sweep([uuid])
+  const sweepOne = ({ uuid }: Client): void => void sweep(uuid)
   const unsubscribe = bus.subscribe('purchase', ({ payload }) => {
-    if (find(payload)) void sweep([payload])
+    if (find(payload)) void sweep(payload)
   })
   bus.on('ready', sweepAll).on('gap', sweepAll)
   server.on('playerJoin', sweepOne)

@@ -214,3 +214,13 @@ test('a database that hangs is reported, and the player is rewarded when it answ
   await shop.done('sword')
   expect(await shop.rewarded()).toEqual(['sword'])
 })
+
+test('an order of 200 lines is claimed and finished with two updates for each', async () => {
+  const shop = await openShop()
+  await (await shop.game('hub')).join()
+  const updates = async () => Number((await shop.run("SHOW GLOBAL STATUS LIKE 'Com_update'"))[0].Value)
+  const before = await updates()
+  await shop.run('INSERT INTO purchases (id, player, item) VALUES ?', [numbers(200).map((id) => [id, ALICE, 'sword'])])
+  await until(async () => (await shop.run("SELECT 1 FROM purchases WHERE state = 'done'")).length === 200)
+  expect([await shop.rewarded(), (await updates()) - before]).toEqual([numbers(200).sort(), 400])
+})
