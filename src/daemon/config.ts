@@ -7,7 +7,7 @@ import { checkOutbox, checkServers, checkServices } from './config-checks.ts'
 import { ConfigSchema, PROTOCOL_KEYS, type Settings } from './config-schema.ts'
 import type { ProxyFile } from './proxy-files/proxy-file.ts'
 import { readProxyFile } from './proxy-files/read.ts'
-import { readConfigText, readText } from './text-file.ts'
+import { readConfigText, readSecretText, readText } from './text-file.ts'
 import { type KeyPath, TomlFile, valueAt } from './toml-file.ts'
 
 /** A checked craftbus.toml. Secrets and the files that it names are read only when asked for. */
@@ -64,7 +64,7 @@ export class Config {
   fileAt(key: KeyPath): string | undefined {
     const path = this.#textAt(key)
     if (path === undefined) return undefined
-    const text = this.file.at(key, () => readText(this.resolve(path)))
+    const text = this.file.at(key, () => readSecretText(this.resolve(path)))
     if (!this.#filesRead.has(key.join('.'))) this.#filesRead.set(key.join('.'), { path: this.resolve(path), text })
     return text
   }

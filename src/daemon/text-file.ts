@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs'
+import { getSystemErrorMap } from 'node:util'
 import { CraftbusError, reasonOf } from '../base/errors.ts'
 
 /** Drops a byte order mark. */
@@ -13,6 +14,20 @@ export function readConfigText(path: string, ifMissing = ''): string {
     const missing = (cause as NodeJS.ErrnoException).code === 'ENOENT'
     const why = missing ? `there is no such file${ifMissing}` : reasonOf(cause)
     throw new CraftbusError('INVALID_CONFIG', `Cannot read ${path}: ${why}`)
+  }
+}
+
+/** The error leaves out the path, which by a slip may be the secret itself. */
+export function readSecretText(path: string): string {
+  try {
+    return readText(path)
+  } catch (cause) {
+    const { code, errno = 0 } = cause as NodeJS.ErrnoException
+    const why = getSystemErrorMap().get(errno)?.[1] ?? code
+    throw new CraftbusError(
+      'INVALID_CONFIG',
+      `cannot read the file that it names: ${why}. Paths start from this file's folder`,
+    )
   }
 }
 
