@@ -1,7 +1,7 @@
 import * as v from 'valibot'
 import { describe, expect, test } from 'vitest'
 import { z } from 'zod'
-import { topic } from '../src/index.ts'
+import { SyncedCache, topic } from '../src/index.ts'
 import { MemoryNetwork } from '../src/testing/index.ts'
 import { member } from './support/basics.ts'
 
@@ -107,6 +107,10 @@ describe('settle({ handlers: true })', () => {
     ['a handler that throws', (bus) => bus.subscribe('x', () => expect(1).toBe(2))],
     ['one that rejects', (bus) => bus.subscribe(topic('x', z.string()), () => later().then(() => expect(1).toBe(2)))],
     ['a listener', (bus) => bus.on('leave', () => later().then(() => expect(1).toBe(2)))],
+    [
+      "a cache's listener",
+      (bus) => new SyncedCache(bus, { type: 'x', load: () => 1 }).on('change', () => expect(1).toBe(2)).pin(''),
+    ],
   ])('rethrows once from %s', async (_, add) => {
     const { network, a, b } = await trio()
     add(b.bus)

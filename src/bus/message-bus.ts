@@ -182,6 +182,11 @@ export class MessageBus extends EventEmitter<BusEvents> {
     return this.#speaker(type)?.asking ?? new Asking(() => 'unsent')
   }
 
+  /** @internal For the events of the bus and its caches. */
+  emitOn(emitter: EventEmitter, event: string, value: unknown): void {
+    emitGuarded(emitter, this.logger, event, value, (listener) => this.#watched(listener))
+  }
+
   #open(): Membership {
     const membership = new Membership(this.#transport, {
       channel: this.channel,
@@ -190,8 +195,7 @@ export class MessageBus extends EventEmitter<BusEvents> {
       track: this.#track,
       handlers: this.#handlers,
       responders: this.#responders,
-      emit: (event, value?: unknown) =>
-        emitGuarded(this, this.logger, event, value, (listener) => this.#watched(listener)),
+      emit: (event, value?: unknown) => this.emitOn(this, event, value),
     })
     this.#membership = membership
     membership.registration.start()

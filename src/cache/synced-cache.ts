@@ -1,7 +1,6 @@
 import { EventEmitter } from 'node:events'
 import { isDeepStrictEqual } from 'node:util'
 import { CraftbusError, MAX_DELAY_MS, requireInRange } from '../base/errors.ts'
-import { emitGuarded } from '../base/events.ts'
 import { type Logger, QuietLog } from '../base/logger.ts'
 import { clip } from '../base/text.ts'
 import { requireFunction } from '../bus/handlers.ts'
@@ -74,11 +73,11 @@ export class SyncedCache<Value> extends EventEmitter<CacheEvents<Value>> {
       maxEntries: Math.floor(requireInRange('maxEntries', maxEntries, 1, 2 ** 24)),
       loaded: (key, value, previous) => {
         if (this.listenerCount('change') === 0 || (previous && isDeepStrictEqual(previous.value, value))) return
-        emitGuarded(this, bus.logger, 'change', { key, value, previous: previous?.value })
+        bus.emitOn(this, 'change', { key, value, previous: previous?.value })
       },
       failed: (key, error) => {
         this.#log.warn('load', `Failed to load ${clip(key, 100)} for the ${type} cache`, error)
-        emitGuarded(this, bus.logger, 'loadError', { key, error })
+        bus.emitOn(this, 'loadError', { key, error })
       },
     })
     // What was read before the bus could hear is as suspect as what was held through a gap.
