@@ -65,6 +65,17 @@ describe('init', () => {
     expect([readFileSync(path, 'utf8'), readFileSync(join(cwd, 'velocity.toml'), 'utf8')]).toEqual([before, VELOCITY])
   })
 
+  test.each(['# === Lobbies ===', 'try = [] # a=', "# it's =  "])(
+    'a quoted name after %j is still a name',
+    async (line) => {
+      const path = join(tempDir(), 'velocity.toml')
+      writeFileSync(path, `forwarding-secret = "hunter2"\n[servers]\n${line}\n  "lobby-1" = "127.0.0.1:30066"\n`)
+      const { block, stdout, path: config } = await init('--proxy-config', path)
+      expect(block['lobby-1']).toBe(new Config(config).settings.servers['lobby-1'].listen)
+      expect(stdout).not.toContain('hunter2')
+    },
+  )
+
   test('warns when Velocity seems to point at a relay already', async () => {
     const { stderr } = await init('--velocity', 'velocity.toml', '--first-port', '30066')
     expect(stderr).toContain('already points at port 30066')

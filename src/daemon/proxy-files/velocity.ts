@@ -56,8 +56,13 @@ export function velocityFile(path: string, text: string): ProxyFile {
 
 /** The parser keeps no positions. So this numbers each string that is a value, and sees where the numbers land. */
 function stringFinder(text: string): (key: KeyPath) => Edit {
+  const isValue = (at: number): boolean =>
+    text
+      .slice(text.lastIndexOf('\n', at) + 1, at)
+      .trimEnd()
+      .endsWith('=')
   const values = [...text.matchAll(COMMENT_OR_STRING)]
-    .filter((match) => !match[0].startsWith('#') && text.slice(0, match.index).trimEnd().endsWith('='))
+    .filter((match) => !match[0].startsWith('#') && isValue(match.index))
     .map((match, number) => ({ start: match.index, end: match.index + match[0].length, text: `${number}` }))
   const numbered = parse(applyEdits(text, values))
   return (key) => values[valueAt(numbered, key) as number] as Edit
