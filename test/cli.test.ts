@@ -131,3 +131,12 @@ test("a name with quotes stays one label's value, and each metric says its type"
   expect(metrics).toContain('# TYPE craftbus_links gauge\ncraftbus_links{name="a\\"} 1\\\\b"} 0\n')
   expect(metrics).toContain('# TYPE craftbus_drops_total counter\n')
 })
+
+test.each([['doctor'], ['publish', 't']])(
+  "%s names CRAFTBUS_TOKEN when that holds a fleet's token",
+  async (...args) => {
+    const relay = await startRelay({ services: { fleet: { names: ['game-*'] } } })
+    const { code, stderr } = await craftbus([...args, '-c', relay.path], { env: { CRAFTBUS_TOKEN: tokenOf('fleet') } })
+    expect([code, stderr]).toEqual([2, expect.stringContaining('The token came from CRAFTBUS_TOKEN')])
+  },
+)

@@ -68,7 +68,14 @@ export class RelayClient {
     })) as [IncomingMessage]
     if (response.statusCode === 200) return response
     const { error = `HTTP ${response.statusCode}` } = await this.#read<{ error?: string }>(response)
-    throw new (response.statusCode === 401 ? TokenRefused : CraftbusError)('REFUSED', `The relay refused: ${error}`)
+    // A shell that starts a plugin may hold the fleet's token there.
+    const isFromShell =
+      [401, 403].includes(response.statusCode ?? 0) && this.#token === process.env.CRAFTBUS_TOKEN?.trim()
+    const hint = isFromShell ? ". The token came from CRAFTBUS_TOKEN; unset that to use the config's admin token" : ''
+    throw new (response.statusCode === 401 ? TokenRefused : CraftbusError)(
+      'REFUSED',
+      `The relay refused: ${error}${hint}`,
+    )
   }
 
   async call<Reply>(route: string, body?: unknown): Promise<Reply> {
