@@ -1,17 +1,19 @@
 package dev.craftbus;
 
+import java.util.Collections;
+import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.RejectedExecutionException;
 
 /** The requests that one registration owes a reply. */
 final class Answering {
-    private static final int MAX_OWED = 10_000;
+    static final int MAX_OWED = 10_000;
 
     /** Each completes with its reply's payload, or with why there is none, and has then been answered. */
-    private final Map<CompletableFuture<String>, CompletableFuture<?>> owed = new ConcurrentHashMap<>();
+    private final Map<CompletableFuture<String>, CompletableFuture<?>> owed =
+            Collections.synchronizedMap(new LinkedHashMap<>());
 
     private final Member member;
     private final Sender sender;
@@ -38,19 +40,31 @@ final class Answering {
             finish(request, id, payload, error);
             return owed.remove(result);
         }));
-        if (owed.size() > MAX_OWED
-                || !lane.offer(
-                        () -> run(handler, request, result), request.payload().length())) {
+        if (!lane.offer(() -> run(handler, request, result), request.payload().length()))
             result.completeExceptionally(new RejectedExecutionException("its handlers are too far behind"));
+        // The oldest gives way, or futures that a user never completes would in time shut out every request.
+        CompletableFuture<String> oldest;
+        synchronized (owed) {
+            if (owed.size() <= MAX_OWED) return;
+            oldest = owed.keySet().iterator().next();
         }
+        oldest.completeExceptionally(
+                new RejectedExecutionException("it still had no answer " + MAX_OWED + " requests later"));
     }
 
     /** Waits for the replies, and then tells the callers that are left that no result will come. */
     void finish(Deadline deadline) {
-        owed.values().forEach(deadline::await);
-        owed.keySet()
+        snapshot().values().forEach(deadline::await);
+        snapshot()
+                .keySet()
                 .forEach(result -> result.completeExceptionally(
                         new IllegalStateException("it stopped while the handler was still running")));
+    }
+
+    private Map<CompletableFuture<String>, CompletableFuture<?>> snapshot() {
+        synchronized (owed) {
+            return Map.copyOf(owed);
+        }
     }
 
     private static void run(MessageBus.AsyncRequestHandler handler, Message request, CompletableFuture<String> result) {

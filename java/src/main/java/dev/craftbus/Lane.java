@@ -4,6 +4,7 @@ import java.util.ArrayDeque;
 import java.util.Queue;
 import java.util.concurrent.Executor;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicBoolean;
 
 /** Runs a user's handlers and listeners one at a time, in order, and never on a thread of the link. */
 final class Lane {
@@ -14,7 +15,7 @@ final class Lane {
     /** A given executor may be the game's thread, which gets its turn again after this. */
     private static final long SLICE_NANOS = TimeUnit.MILLISECONDS.toNanos(10);
 
-    private static final long RETRY_MS = 1000;
+    private static final long RETRY_NANOS = TimeUnit.SECONDS.toNanos(1);
 
     private final Threads threads;
     private final Executor executor;
@@ -25,6 +26,11 @@ final class Lane {
     private long waitingChars;
     private boolean scheduled;
     private boolean overflowQueued;
+    /** A turn is due on the given executor. Of the tasks that it was handed, the first to start takes it. */
+    private final AtomicBoolean turnDue = new AtomicBoolean();
+
+    private volatile long handedAt;
+    private volatile long patienceNanos;
 
     /** Without an {@code executor}, it uses the handlers' thread. */
     Lane(Threads threads, Executor executor, Log log, Runnable overflowed) {
@@ -76,18 +82,34 @@ final class Lane {
         overflowed.run();
     }
 
-    private void schedule() {
-        // Even a given executor is called from here, as it may block, or run the work at once.
-        threads.onHandlers(executor == null ? this::drain : this::handOver);
+    /** An executor may drop a task, as Bukkit's {@code cancelTasks} does. One that is only stalled gets few more. */
+    void checkExecutor() {
+        if (turnDue.get() && System.nanoTime() - handedAt > patienceNanos) handOver(2 * patienceNanos);
     }
 
-    private void handOver() {
-        try {
-            executor.execute(this::drain);
-        } catch (RuntimeException refused) {
-            log.warnQuietly("executor", "The executor refused to run handlers, so they wait: " + Log.reasonOf(refused));
-            threads.after(RETRY_MS, this::schedule);
+    private void schedule() {
+        if (executor == null) threads.onHandlers(this::drain);
+        else {
+            turnDue.set(true);
+            handOver(RETRY_NANOS);
         }
+    }
+
+    private void handOver(long patience) {
+        handedAt = System.nanoTime();
+        patienceNanos = patience;
+        // Not from the caller's thread, as the executor may block, or run the work at once.
+        threads.onHandlers(() -> {
+            try {
+                executor.execute(() -> {
+                    if (turnDue.getAndSet(false)) drain();
+                });
+            } catch (RuntimeException refused) {
+                log.warnQuietly(
+                        "executor", "The executor refused to run handlers, so they wait: " + Log.reasonOf(refused));
+                patienceNanos = RETRY_NANOS;
+            }
+        });
     }
 
     private void drain() {

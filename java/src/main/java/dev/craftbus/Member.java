@@ -15,6 +15,10 @@ final class Member {
     final Listeners<Void> ready;
     final Listeners<String> join;
     final Listeners<String> leave;
+    /** For caches, on the link's threads: no user's handler or executor may stand between a change and a cache. */
+    final Listeners<Message> arrived;
+    /** The same for a gap or a first connection, with the type that it concerns, or "" for all. */
+    final Listeners<String> doubted;
 
     Member(String channel, String serverId, Log log) {
         this.channel = requireChannel(channel);
@@ -24,6 +28,8 @@ final class Member {
         ready = new Listeners<>("A ready listener", log);
         join = new Listeners<>("A join listener", log);
         leave = new Listeners<>("A leave listener", log);
+        arrived = new Listeners<>("Invalidating a cache", log);
+        doubted = new Listeners<>("Invalidating a cache", log);
     }
 
     static String requireId(String what, String id) {

@@ -226,8 +226,8 @@ public final class MessageBus {
         return speaker == null ? Attempt.UNSENT : speaker.sender.send(message);
     }
 
-    Log log() {
-        return member.log;
+    Member member() {
+        return member;
     }
 
     private Optional<Registration> active() {

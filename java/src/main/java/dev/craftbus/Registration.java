@@ -53,6 +53,7 @@ final class Registration implements Redialler.Events, Tracker.Events {
     void start() {
         threads.onLink(() -> {
             threads.every(CHECK_MS, () -> tracker.check(now()));
+            threads.every(CHECK_MS, lane::checkExecutor);
             threads.every(ThreadLocalRandom.current().nextLong(4600, 5000), sender::heartbeat);
             threads.every(SUM_UP_MS, member.log::sumUp);
             link.dial();
@@ -94,6 +95,8 @@ final class Registration implements Redialler.Events, Tracker.Events {
     @Override
     public void connected() {
         sender.heartbeat();
+        // What was read before the bus could hear is as suspect as what was held through a gap.
+        member.doubted.run("");
         emit(member.ready, null);
         if (!confirmed.complete(null)) gap(new Gap(Gap.Reason.RECONNECTED, "", ""));
     }
@@ -141,6 +144,7 @@ final class Registration implements Redialler.Events, Tracker.Events {
 
     @Override
     public void gap(Gap gap) {
+        member.doubted.run(gap.type());
         lane.offer(
                 whileActive(member.gap, gap), gap.origin().length() + gap.type().length());
     }
@@ -171,6 +175,7 @@ final class Registration implements Redialler.Events, Tracker.Events {
     }
 
     private void deliver(Message message) {
+        member.arrived.run(message);
         Listeners<Message> handlers = member.handlers.get(message.type());
         if (handlers != null)
             lane.offer(

@@ -59,17 +59,14 @@ public final class SyncedCache<V> implements AutoCloseable {
 
     private SyncedCache(MessageBus bus, String type, CacheOptions<V> options) {
         this.type = type;
-        log = bus.log();
+        log = bus.member().log;
         threads = new CacheThreads(type, options.concurrency());
         listeners = new CacheListeners<>(type, threads.events, log);
         loader = new CacheLoader<>(options, threads, listeners);
         announcer = new CacheAnnouncer(bus, type, threads);
         saves = new CacheSaves(threads.saves, this::changed);
         subscriptions = List.of(
-                bus.subscribe(type, message -> loader.invalidate(message.payload())),
-                bus.onGap(this::missed),
-                // What was read before the bus could hear is as suspect as what was held through a gap.
-                bus.onReady(loader::doubtAll));
+                bus.member().arrived.add(this::arrived), bus.member().doubted.add(this::doubted));
     }
 
     /** Starts a cache for messages of this type, whose payload is the key that changed. */
@@ -150,8 +147,12 @@ public final class SyncedCache<V> implements AutoCloseable {
         announcer.announce(key);
     }
 
-    private void missed(Gap gap) {
-        if (gap.type().isEmpty() || gap.type().equals(type)) loader.doubtAll();
+    private void arrived(Message message) {
+        if (message.type().equals(type)) loader.invalidate(message.payload());
+    }
+
+    private void doubted(String concerned) {
+        if (concerned.isEmpty() || concerned.equals(type)) loader.doubtAll();
     }
 
     private static String check(String key) {

@@ -66,6 +66,24 @@ class CacheRelayTest extends CacheFixture {
     }
 
     @Test
+    void aHandlerThatIsStuckKeepsNoCacheStale() {
+        MessageBus writerBus = member("writer");
+        var writer = batched(writerBus);
+        MessageBus bus = member("reader");
+        var release = new CompletableFuture<Void>();
+        cleanups.add(0, () -> release.complete(null));
+        bus.subscribe("stick", message -> release.get());
+        var reader = batched(bus);
+        fill(reader, "k", 2);
+        writerBus.publish("stick", "");
+        writer.update("k0", () -> rows.put("k0", "updated")).join();
+        awaitFresh(reader, "k0", "updated");
+        rows.put("k1", "edited");
+        writer.announceAll();
+        awaitFresh(reader, "k1", "edited");
+    }
+
+    @Test
     void announceAllReachesOnlyCachesOfItsType() throws Exception {
         var writer = batched(member("writer"));
         MessageBus bus = member("reader");

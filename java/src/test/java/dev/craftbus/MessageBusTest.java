@@ -24,6 +24,7 @@ import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.RejectedExecutionException;
+import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.locks.LockSupport;
@@ -141,6 +142,32 @@ class MessageBusTest {
         for (int i = 0; i < 20_000; i++) assertEquals("given" + i, seen.take());
         assertTrue(log.has("not yet"));
         pool.shutdown();
+    }
+
+    @Test
+    void handlersGoOnAfterTheirExecutorHasDroppedATask() throws Exception {
+        var dropped = new AtomicBoolean();
+        MessageBus game = join(builder("game").executor(work -> {
+            if (dropped.getAndSet(true)) work.run();
+        }));
+        game.subscribe("t", message -> seen.add(message.payload()));
+        join(builder("hub")).publish("t", "heard");
+        assertEquals("heard", seen.poll(30, TimeUnit.SECONDS));
+    }
+
+    @Test
+    void answersThatNeverComeShutOutNoLaterRequest() {
+        MessageBus hub = join(builder("hub"));
+        MessageBus other = join(builder("other"));
+        MessageBus game = join(builder("game"));
+        game.respondAsync("never", request -> new CompletableFuture<>());
+        game.respond("ping", request -> "pong");
+        var first = other.request("game", "never", "", Duration.ofSeconds(30));
+        other.request("game", "ping", "").join();
+        for (int i = 1; i < Answering.MAX_OWED; i++) hub.request("game", "never", "", Duration.ofMinutes(1));
+        assertEquals(
+                "pong", hub.request("game", "ping", "", Duration.ofSeconds(30)).join());
+        assertTrue(failure(first).getMessage().endsWith("10000 requests later"));
     }
 
     @Test
