@@ -7,7 +7,7 @@ import { playerTransport, velocityForwarding } from '../src/minecraft/index.ts'
 import { CHANNEL, freePort, member, numbers, tempDir, until } from './support/basics.ts'
 import { joinPlayer, startBackend, startServer } from './support/minecraft.ts'
 import { dial, LOGIN_START, rawBackend, rawJoin } from './support/raw.ts'
-import { craftbus, startRelay, writeConfig } from './support/relay.ts'
+import { ADMIN, craftbus, startRelay, writeConfig } from './support/relay.ts'
 import { bytes, handshake, plugin, text } from './support/wire.ts'
 
 /** The ids of the findings, with `note ` before those that are no fault. */
@@ -271,4 +271,54 @@ test('one refused login is a note, three are a fault, and an accepted one clears
   banned = false
   await joinPlayer(relay.port('hub'))
   expect(await doctor(relay)).toEqual([])
+})
+
+test.each([
+  ['hangs up', (socket) => socket.destroy()],
+  ['speaks HTTP', (socket) => socket.end('HTTP/1.1 400 Bad Request\r\n\r\n')],
+])('a backend whose port %s is not called healthy', async (_, answer) => {
+  const { server, port } = await rawBackend()
+  server.on('connection', answer)
+  const relay = await startRelay({ servers: { hub: port } })
+  expect(await doctor(relay)).toEqual(['note no-status/hub', 'note no-carrier/hub'])
+  expect((await (await relay.http('status', ADMIN)).json()).backends[0].condition).toBe('no-status')
+})
+
+test.each([
+  ['Please turn off your VPN or proxy to join.', []],
+  ['You are banned from the Velocity Network', []],
+  ['This server requires you to connect with Velocity.', ['logins-refused/hub']],
+  ['Unable to verify player details', ['logins-refused/hub']],
+  ['If you wish to use IP forwarding, please enable it in your BungeeCord config as well!', ['logins-refused/hub']],
+  ['Invalid proxy response!', ['logins-refused/hub']],
+])('beside a player, the kick %j is %j', async (kick, expected) => {
+  const beforeLogin = (client) => client.username === 'Kicked' && client.end(kick)
+  const { port } = await startServer(undefined, { beforeLogin })
+  const relay = await startRelay({ servers: { hub: port }, doctor: { ignore: ['not-listening/*'] } })
+  await joinPlayer(relay.port('hub'))
+  await joinPlayer(relay.port('hub'), undefined, { username: 'Kicked' }).catch(() => {})
+  await until(() => relay.daemon.proxy.backends[0].refusals)
+  expect(await doctor(relay)).toEqual(expected)
+})
+
+test('two entries whose hosts lead to one server', async () => {
+  const { port } = await startServer()
+  // The resolver reads 127.1 as 127.0.0.1, and the config's check does not.
+  const servers = { hub: port, lobby: { backend: `127.1:${port}` } }
+  const settings = { servers, doctor: { ignore: ['no-carrier/*', 'not-listening/*'] } }
+  expect(await doctor(await writeConfig(settings))).toEqual(['same-backend/lobby'])
+  const relay = await startRelay(settings)
+  for (const name of ['hub', 'lobby']) await joinPlayer(relay.port(name))
+  expect([await doctor(relay), relay.logger.has('lobby and hub are one server')]).toEqual([
+    ['same-backend/lobby'],
+    true,
+  ])
+})
+
+test("a Unix socket in the proxy's file is a bypass, and a file with no server is noted", async () => {
+  const path = join(tempDir(), 'config.yml')
+  writeFileSync(path, 'listeners: []\nservers:\n  lobby:\n    address: unix:///run/lobby.sock\n')
+  expect(await doctor(await writeConfig(), '--proxy-config', path)).toEqual(['bypass/lobby'])
+  expect(await doctor(await writeConfig({ doctor: { 'proxy-config': path } }))).toEqual(['bypass/lobby'])
+  expect(await doctor(await writeConfig(), '--proxy-config', velocityFile({}))).toEqual(['note no-entries'])
 })

@@ -77,8 +77,11 @@ async function run(options: DoctorOptions): Promise<void> {
   const path = options.proxyConfig ?? options.velocity
   const file = path === undefined ? undefined : readProxyFile(path)
   const { facts, unasked } = await examine(options)
-  if (file) facts.velocity = Object.fromEntries(file.servers)
-  if (file) facts.proxy = { configured: facts.proxy?.configured ?? 'velocity', ofFile: file.kind }
+  if (file) {
+    facts.velocity = Object.fromEntries(file.servers)
+    facts.unixEntries = file.unsupported
+    facts.proxy = { configured: facts.proxy?.configured ?? 'velocity', ofFile: file.kind }
+  }
   const findings = diagnose(facts)
   const own = unasked?.fault
   if (own && !findings.some(({ id }) => id === own.id)) findings.unshift(own)

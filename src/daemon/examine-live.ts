@@ -8,7 +8,8 @@ import { examineConfig, knowsProtocol } from './examine.ts'
 import type { RelayParts } from './parts.ts'
 
 /** What Paper, Spigot, BungeeGuard, Minestom and our own guards say of a wrong forwarding mode or secret. */
-const ABOUT_FORWARDING = /forwarding|velocity|bungee|proxy|unable to (verify|authenticate)/i
+const ABOUT_FORWARDING =
+  /forwarding|connect (with|through) velocity|spigot\.yml|invalid proxy response|unable to (verify|authenticate)/i
 
 /** The facts of a running relay. */
 export async function examineLive(relay: RelayParts, probe: (backend: Backend) => Promise<Probe>): Promise<Facts> {
@@ -25,6 +26,7 @@ export async function examineLive(relay: RelayParts, probe: (backend: Backend) =
     if (!found) continue
     const unknown = new Set([...entry.unknownVersions, ...found.backend.unknownVersions])
     entry.listen = found.listen
+    entry.reached ??= found.backend.reached
     entry.onlineMode = found.backend.onlineMode
     entry.unknownVersions = [...unknown].filter((protocol) => !knowsProtocol(config, protocol))
     entry.live = trafficOf(found.backend, monitor)

@@ -12,7 +12,7 @@ export async function examineConfig(config: Config, probe: ProbeOf): Promise<Fac
   const { channels, servers, services, doctor } = config.settings
   const backends = Object.entries(servers).map(async ([name, server]): Promise<BackendFacts> => {
     const backend = parseAddress(server.backend)
-    const { down, frozen, protocol, onlineMode = false } = await probe(name, backend)
+    const { down, frozen, noStatus, reached, protocol, onlineMode = false } = await probe(name, backend)
     const unknownVersions = protocol === undefined || knowsProtocol(config, protocol) ? [] : [protocol]
     const { listen, gateway, 'allow-from': allowFrom } = server
     const hasAllowList = allowFrom !== undefined && !allowFrom.some((range) => range.endsWith('/0'))
@@ -24,6 +24,8 @@ export async function examineConfig(config: Config, probe: ProbeOf): Promise<Fac
       hasAllowList,
       down,
       frozen,
+      noStatus,
+      reached,
       onlineMode,
       unknownVersions,
     }
@@ -43,11 +45,15 @@ export function knowsProtocol(config: Config, protocol: number): boolean {
   return BUILT_IN_IDS.has(protocol) || protocol in config.proxy.protocols
 }
 
-function proxyFileFacts(config: Config): Pick<Facts, 'velocity' | 'proxy'> {
+function proxyFileFacts(config: Config): Pick<Facts, 'velocity' | 'unixEntries' | 'proxy'> {
   const configured = config.settings.proxy
   try {
     const file = config.proxyFile()
-    return { velocity: file && Object.fromEntries(file.servers), proxy: { configured, ofFile: file?.kind } }
+    return {
+      velocity: file && Object.fromEntries(file.servers),
+      unixEntries: file?.unsupported,
+      proxy: { configured, ofFile: file?.kind },
+    }
   } catch (error) {
     return { velocity: reasonOf(error), proxy: { configured } }
   }

@@ -94,5 +94,6 @@ function conditionOf({ onlineMode }: Backend, probe: Probe | undefined): Backend
   if (probe?.down) return 'down'
   if (probe?.frozen) return 'frozen'
   if (onlineMode) return 'online-mode'
+  if (probe?.noStatus) return 'no-status'
   return probe ? 'up' : 'unchecked'
 }

@@ -10,6 +10,8 @@ export interface Facts {
   backends: BackendFacts[]
   /** The servers in the proxy's own file, whichever proxy it is, or why they could not be read. */
   velocity?: Record<string, Address> | string | undefined
+  /** That file's entries for Unix sockets. */
+  unixEntries?: string[] | undefined
   proxy?: { configured: string; ofFile?: keyof typeof PROXY_NAMES | undefined }
   /** Only from a running relay. */
   services: { name: string; linked: boolean; malformed: boolean; notAllowed?: boolean; fleet?: string | undefined }[]
@@ -40,6 +42,9 @@ export interface BackendFacts {
   /** Why it could not be reached. */
   down?: string | undefined
   frozen?: boolean | undefined
+  noStatus?: boolean | undefined
+  /** The IP address and port that `backend` led to. */
+  reached?: string | undefined
   onlineMode: boolean
   unknownVersions: number[]
   /** Only from a running relay. */

@@ -16,7 +16,7 @@ export interface BackendStatus {
   gateway: boolean
   up: boolean
   /** `unchecked` until its first ping is answered or given up on. */
-  condition: 'up' | 'unchecked' | 'down' | 'frozen' | 'online-mode'
+  condition: 'up' | 'unchecked' | 'down' | 'frozen' | 'no-status' | 'online-mode'
   players: number
   /** Players who could carry a message now. */
   carriers: number

@@ -1,6 +1,6 @@
 import { once } from 'node:events'
 import { connect } from 'node:net'
-import type { Address } from '../base/address.ts'
+import { type Address, formatAddress } from '../base/address.ts'
 import { isOutOfFiles, reasonOf } from '../base/errors.ts'
 import { FieldReader, string, varInt } from '../protocol/fields.ts'
 import { encodeFrame, UNCOMPRESSED } from '../protocol/frames.ts'
@@ -15,31 +15,42 @@ export interface Probe {
   down?: string
   /** It connected, and then neither answered nor hung up. */
   frozen?: boolean
+  /** It connected, and then hung up or sent something other than a status. */
+  noStatus?: boolean
+  /** The IP address and port. */
+  reached?: string
   protocol?: number
   onlineMode?: boolean
+}
+
+interface Reply {
+  reached: string
+  packet: FieldReader | undefined
 }
 
 class Silence extends Error {}
 
 /** Pings a backend. With `tryLogin`, it also starts a login, and hangs up at the first answer. */
 export async function probe(address: Address, tryLogin: boolean): Promise<Probe> {
-  let status: FieldReader | undefined
+  let status: Reply
   try {
     status = await firstReply(address, OLDEST_PROTOCOL, INTENT.status, varInt(0))
   } catch (error) {
     if (error instanceof Silence) return { frozen: true }
     return isOutOfFiles(error) ? {} : { down: reasonOf(error) }
   }
+  const { reached } = status
+  let found: Probe = { reached, noStatus: true }
   try {
-    status?.varInt()
-    const { protocol } = JSON.parse(status?.string() ?? '').version
-    if (!Number.isInteger(protocol) || protocol < 1) return {}
-    if (!tryLogin) return { protocol }
+    status.packet?.varInt()
+    const { protocol } = JSON.parse(status.packet?.string() ?? '').version
+    if (!Number.isInteger(protocol) || protocol < 1) return { reached }
+    found = { reached, protocol }
+    if (!tryLogin) return found
     const login = await firstReply(address, protocol, INTENT.login, loginStart(protocol))
-    return { protocol, onlineMode: login?.varInt() === LOGIN.toClient.encryption }
+    return { ...found, onlineMode: login.packet?.varInt() === LOGIN.toClient.encryption }
   } catch {
-    // It is up, but hides its status or wants a PROXY header.
-    return {}
+    return found
   }
 }
 
@@ -50,12 +61,7 @@ function loginStart(protocol: number): Buffer {
 }
 
 /** Throws only if it cannot connect, or meets `Silence`. */
-async function firstReply(
-  address: Address,
-  protocol: number,
-  intent: number,
-  packet: Buffer,
-): Promise<FieldReader | undefined> {
+async function firstReply(address: Address, protocol: number, intent: number, packet: Buffer): Promise<Reply> {
   const socket = connect(address)
   const deadline = setTimeout(
     () => socket.destroy(socket.connecting ? new Error('no answer') : new Silence()),
@@ -63,10 +69,12 @@ async function firstReply(
   )
   try {
     await once(socket, 'connect')
+    const reached = formatAddress({ host: socket.remoteAddress ?? '', port: address.port })
     const port = Buffer.of(address.port >> 8, address.port)
     const handshake = Buffer.concat([varInt(0), varInt(protocol), string(address.host), port, varInt(intent)])
     socket.write(Buffer.concat([encodeFrame(handshake, UNCOMPRESSED), encodeFrame(packet, UNCOMPRESSED)]))
-    return await firstFrame(socket).catch((error) => (error instanceof Silence ? Promise.reject(error) : undefined))
+    const answer = firstFrame(socket).catch((error) => (error instanceof Silence ? Promise.reject(error) : undefined))
+    return { reached, packet: await answer }
   } finally {
     clearTimeout(deadline)
     socket.destroy()

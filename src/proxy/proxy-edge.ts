@@ -154,7 +154,15 @@ export class ProxyEdge {
       this.#retired.delete(earlier)
       this.context.router.receivers.delete(backend)
       for (const session of this.sessions) if (session.backend === backend) session.backend = earlier
-    } else backend.reached = address
+    } else if (backend.reached !== address) {
+      const twin = this.backends.find((other) => other.reached === address)
+      if (twin)
+        backend.warn(
+          'twin',
+          `${backend.name} and ${twin.name} are one server, which gets each message twice. Keep one entry`,
+        )
+      backend.reached = address
+    }
   }
 
   #isUsed(backend: Backend): boolean {

@@ -19,6 +19,7 @@ const MANY_REFUSALS = 3
 export function* checkBackends(facts: Facts): Generator<Finding> {
   for (const backend of facts.backends) {
     yield* checkSetUp(backend)
+    yield* checkTwin(backend, facts.backends)
     if (!backend.live) continue
     yield* checkTraffic(backend.name, backend.live)
     // A backend on the link needs no player, and announces no channels.
@@ -28,7 +29,7 @@ export function* checkBackends(facts: Facts): Generator<Finding> {
 }
 
 function* checkSetUp(facts: BackendFacts): Generator<Finding> {
-  const { name, listen, backend, down, frozen, onlineMode, unknownVersions, hasAllowList } = facts
+  const { name, listen, backend, down, frozen, noStatus, onlineMode, unknownVersions, hasAllowList } = facts
   if (down) {
     yield {
       id: `backend-down/${name}`,
@@ -43,6 +44,14 @@ function* checkSetUp(facts: BackendFacts): Generator<Finding> {
       level: 'fault',
       cause: `The backend ${name} takes connections at ${formatAddress(backend)}, but answers no ping.`,
       fix: `Restart it if it has hung, or check that servers.${name}.backend is a Minecraft server.`,
+    }
+  }
+  if (noStatus) {
+    yield {
+      id: `no-status/${name}`,
+      level: 'note',
+      cause: `The backend ${name} takes connections at ${formatAddress(backend)}, but hangs up on a ping or answers with something else.`,
+      fix: `That is right with enable-status=false or the PROXY protocol. Otherwise it has stopped behind a forwarded port, such as Docker's, or servers.${name}.backend is not a Minecraft server.`,
     }
   }
   if (onlineMode && !down) {
@@ -71,6 +80,18 @@ function* checkSetUp(facts: BackendFacts): Generator<Finding> {
       cause: `The listener of ${name}, ${formatAddress(listen)}, is open to anyone who can reach it, with no allow-from.`,
       fix: `Put the proxy's address in servers.${name}.allow-from, or listen on 127.0.0.1.`,
     }
+  }
+}
+
+/** The config's check compares spellings, and cannot know where a host name leads. */
+function* checkTwin({ name, reached }: BackendFacts, backends: BackendFacts[]): Generator<Finding> {
+  const first = reached && backends.find((other) => other.reached === reached)?.name
+  if (!first || first === name) return
+  yield {
+    id: `same-backend/${name}`,
+    level: 'fault',
+    cause: `${name} and ${first} are one server, at ${reached}. It gets each message twice, and its own back.`,
+    fix: `Remove [servers.${name}], and point both of the proxy's entries at the listener of ${first}.`,
   }
 }
 

@@ -4,7 +4,7 @@ import { type BackendFacts, type Facts, isLinked, PROXY_NAMES } from '../facts.t
 import type { Finding } from '../report.ts'
 
 export function* checkProxyFile(facts: Facts): Generator<Finding> {
-  const { velocity: entries, proxy, relay, backends } = facts
+  const { velocity: entries, unixEntries = [], proxy, relay, backends } = facts
   if (typeof entries === 'string') {
     yield { id: 'velocity-file', level: 'fault', cause: entries, fix: 'Correct that file, or its path under [doctor].' }
     return
@@ -30,15 +30,24 @@ export function* checkProxyFile(facts: Facts): Generator<Finding> {
   for (const [name, target] of Object.entries(entries ?? {})) {
     if (!arrives(target, backends)) yield* checkDirectEntry(facts, program, name, target)
   }
+  for (const name of unixEntries) yield* checkDirectEntry(facts, program, name)
+  if (entries && Object.keys(entries).length + unixEntries.length === 0) {
+    yield {
+      id: 'no-entries',
+      level: 'note',
+      cause: `${program}'s file lists no server, so none was checked for bypassing the relay.`,
+      fix: 'That is right if a plugin registers them. Otherwise, check that it is the right file.',
+    }
+  }
 }
 
-/** An entry that does not point at the relay. */
-function* checkDirectEntry(facts: Facts, program: string, name: string, target: Address): Generator<Finding> {
+/** An entry that does not point at the relay. A Unix socket has no `target`. */
+function* checkDirectEntry(facts: Facts, program: string, name: string, target?: Address): Generator<Finding> {
   const { backends, services, linkNames = [] } = facts
-  const meant = backends.find((backend) => backend.name === name || reaches(target, backend.backend))
+  const meant = backends.find((backend) => backend.name === name || (target && reaches(target, backend.backend)))
   if (isLinked(facts, meant?.name ?? name) || (!meant && backends.some(({ gateway }) => gateway))) return
   const id = `bypass/${name}`
-  const entry = `${program}'s entry ${name} (${formatAddress(target)})`
+  const entry = `${program}'s entry ${name} (${target ? formatAddress(target) : 'a Unix socket'})`
   if (meant || !linkNames.some((pattern) => matches(pattern, name))) {
     const repair = meant
       ? `Point it at ${formatAddress(reachable(meant.listen))}`

@@ -24,6 +24,7 @@ function faultsByName(findings: Finding[]): Map<string, string> {
 
 function backendState({ condition, players, carriers, queued, links }: BackendStatus): Pick<Tile, 'detail' | 'health'> {
   if (condition === 'unchecked') return { detail: 'checking', health: 'idle' }
+  if (condition === 'no-status') return { detail: 'hangs up on a ping', health: 'warn' }
   if (condition !== 'up') return { detail: CONDITIONS[condition], health: 'bad' }
   const notes = [`${links > 0 ? 'linked, ' : ''}${players === 0 ? 'empty' : count(players, 'player')}`]
   if (players > 0 && carriers + links === 0) notes.push('no carrier')
