@@ -1,10 +1,10 @@
 // What `craftbus tap` and the page's feed are told.
-import { expect, onTestFinished, test } from 'vitest'
+import { expect, test } from 'vitest'
 import { clip } from '../src/base/text.ts'
 import { Message } from '../src/index.ts'
 import { CHANNEL, numbers, until } from './support/basics.ts'
 import { rawBackend, rawJoin } from './support/raw.ts'
-import { ADMIN, CLI, craftbus, launch, startRelay, tokenOf } from './support/relay.ts'
+import { ADMIN, CLI, craftbus, launch, startRelay, takeEveryTap, tokenOf } from './support/relay.ts'
 import { plugin } from './support/wire.ts'
 
 async function tap({ path }) {
@@ -43,10 +43,7 @@ test('a message that waits for several backends is one line, and its end refers 
 
 test('a tap past the limit is told of it', async () => {
   const relay = await startRelay()
-  for (const _ of numbers(16)) {
-    const { body } = await relay.http('tap', ADMIN)
-    onTestFinished(() => body.cancel())
-  }
+  await takeEveryTap(relay)
   expect(await craftbus(['tap', '-c', relay.path])).toMatchObject({
     code: 2,
     stderr: expect.stringContaining('16 taps are already open, which is the limit. End one'),

@@ -5,7 +5,7 @@ import { Message, relayLink } from '../../src/index.ts'
 import { CHANNEL, freePort, numbers, until, watchedBus } from '../support/basics.ts'
 import { joinPlayer, startBackend, startServer } from '../support/minecraft.ts'
 import { rawBackend, rawJoin } from '../support/raw.ts'
-import { ADMIN, launch, spawnRelay, startRelay, tokenOf, writeConfig } from '../support/relay.ts'
+import { ADMIN, launch, spawnRelay, startRelay, takeEveryTap, tokenOf, writeConfig } from '../support/relay.ts'
 import { plugin } from '../support/wire.ts'
 
 const HOSTILE = '<img src=x onerror="document.title=1"><script>document.title=1</script>'
@@ -183,10 +183,7 @@ test('the feed has the real sender, whole payloads, one row for a queued message
 
 test('eight tabs all stay live, with every tap taken', async () => {
   const relay = await startRelay({ services: ['bot'] })
-  for (const _ of numbers(16)) {
-    const { body } = await relay.http('tap', ADMIN)
-    onTestFinished(() => body.cancel())
-  }
+  await takeEveryTap(relay)
   const context = await openBrowser()
   const pages = []
   for (const _ of numbers(8)) pages.push(await livePage(relay, context))

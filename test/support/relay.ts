@@ -64,6 +64,14 @@ export async function startRelay(settings) {
   return { ...config, daemon, logger, reload, port: (name) => daemon.proxy.address(name).port }
 }
 
+/** Keeps each response, since `fetch` hangs up on one that is garbage-collected. */
+export async function takeEveryTap(relay) {
+  for (let taps = 0; taps < 16; taps++) {
+    const response = await relay.http('tap', ADMIN)
+    onTestFinished(() => response.body.cancel())
+  }
+}
+
 /** A process that is killed when the test ends. */
 export function launch(command, args, options = {}) {
   const child = spawn(command, args, options)
