@@ -43,7 +43,7 @@ describe('init', () => {
   })
 
   test('writes a private config that runs, on free ports, and overwrites nothing', async () => {
-    const { port: busy } = await rawBackend()
+    const { port: busy } = await rawBackend(await freePort())
     const { code, cwd, path, block, stdout } = await init('--velocity', 'velocity.toml', '--first-port', `${busy}`)
     expect([code, statSync(path).mode & 0o777]).toEqual([0, 0o600])
     const { servers, link, services } = new Config(path).settings

@@ -89,14 +89,14 @@ export class Peer {
   }
 }
 
-export async function rawBackend() {
+export async function rawBackend(port = 0) {
   const waiting = []
   const peers = []
   const server = createServer((socket) => {
     const peer = new Peer(socket)
     if (waiting.length > 0) waiting.shift()(peer)
     else peers.push(peer)
-  }).listen(0, '127.0.0.1')
+  }).listen(port, '127.0.0.1')
   await once(server, 'listening')
   onTestFinished(() => void server.close())
   const accept = () =>
