@@ -1,9 +1,12 @@
+import { availableParallelism } from 'node:os'
 import { defineConfig } from 'vitest/config'
 
-const limits = { testTimeout: 60_000, hookTimeout: 60_000 }
+const limits = { testTimeout: 120_000, hookTimeout: 120_000 }
 
 export default defineConfig({
   test: {
+    // Tests spend about half their time waiting for servers.
+    maxWorkers: Math.min(2 * availableParallelism(), 8),
     projects: [
       { test: { ...limits, name: 'core', include: ['test/*.test.ts'] } },
       { test: { ...limits, name: 'services', include: ['test/services/*.test.ts'] } },
