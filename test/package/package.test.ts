@@ -1,5 +1,5 @@
 // The tarball, installed outside the checkout as a user would install it.
-import { execFile, execFileSync } from 'node:child_process'
+import { execFile, execFileSync, spawnSync } from 'node:child_process'
 import {
   copyFileSync,
   existsSync,
@@ -38,6 +38,11 @@ beforeAll(() => {
   run('npm', 'install', `./${tarball}`)
 })
 afterAll(() => rmSync(cwd, { recursive: true, force: true }))
+
+test('publint finds no fault, and no cause for a warning', () => {
+  const { status, stdout } = spawnSync('npx', ['--no', '--', 'publint', '--strict'], { encoding: 'utf8' })
+  expect(status, stdout).toBe(0)
+})
 
 test('the default install is under 30 MB, with no compile step and no minecraft-data', () => {
   const modules = join(cwd, 'node_modules')
