@@ -11,6 +11,7 @@ import { onTestFinished } from 'vitest'
 import { Config } from '../../src/daemon/config.ts'
 import { Daemon } from '../../src/daemon/daemon.ts'
 import { relayLink } from '../../src/index.ts'
+import { MAX_TAPS } from '../../src/observe/tap.ts'
 import { CHANNEL, freePort, member, recorder, tempDir, until } from './basics.ts'
 
 export const CLI = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url))
@@ -66,7 +67,7 @@ export async function startRelay(settings) {
 
 /** Keeps each response, since `fetch` hangs up on one that is garbage-collected. */
 export async function takeEveryTap(relay) {
-  for (let taps = 0; taps < 16; taps++) {
+  for (let taps = 0; taps < MAX_TAPS; taps++) {
     const response = await relay.http('tap', ADMIN)
     onTestFinished(() => response.body.cancel())
   }

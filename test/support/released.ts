@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process'
-import { mkdirSync } from 'node:fs'
+import { existsSync, mkdirSync } from 'node:fs'
 import { join, resolve } from 'node:path'
 
 const RELEASES = { '0.1': '698089b60d11c38980504cf1fee0d786ab11606e' }
@@ -10,8 +10,10 @@ const RELEASES = { '0.1': '698089b60d11c38980504cf1fee0d786ab11606e' }
  */
 export async function released(version) {
   const folder = resolve('.cache', `release-${version}`, `worker-${process.env.VITEST_POOL_ID}`)
-  mkdirSync(folder, { recursive: true })
-  const input = execFileSync('git', ['archive', RELEASES[version], 'package.json', 'src'], { maxBuffer: 2 ** 26 })
-  execFileSync('tar', ['-x', '-C', folder], { input })
+  if (!existsSync(join(folder, 'src/index.ts'))) {
+    mkdirSync(folder, { recursive: true })
+    const input = execFileSync('git', ['archive', RELEASES[version], 'package.json', 'src'], { maxBuffer: 2 ** 26 })
+    execFileSync('tar', ['-x', '-C', folder], { input })
+  }
   return { library: await import(join(folder, 'src/index.ts')), cli: join(folder, 'src/cli/main.ts') }
 }
