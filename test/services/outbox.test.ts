@@ -1,5 +1,5 @@
 import { createConnection, createPool } from 'mysql2/promise'
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest'
+import { beforeAll, describe, expect, onTestFinished, test } from 'vitest'
 import { relayLink, SyncedCache } from '../../src/index.ts'
 import { seededRandom } from '../../src/testing/random.ts'
 import { CHANNEL, member, numbers, until } from '../support/basics.ts'
@@ -29,8 +29,8 @@ describe.each([
   let databases = 0
   beforeAll(async () => {
     server = await start(AWKWARD)
+    return server.kill
   }, 180_000)
-  afterAll(() => server.kill())
 
   function open(on = server) {
     const name = `network${databases++}`

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs'
 import { fileURLToPath } from 'node:url'
 import { createPool } from 'mysql2/promise'
-import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest'
+import { beforeAll, expect, onTestFinished, test } from 'vitest'
 import { deliverPurchases, recordPurchase } from '../../examples/purchases.ts'
 import { relayLink } from '../../src/index.ts'
 import { CHANNEL, freePort, numbers, until, watchedBus } from '../support/basics.ts'
@@ -19,8 +19,8 @@ let mariadb
 let databases = 0
 beforeAll(async () => {
   mariadb = await startMariaDb()
+  return mariadb.kill
 }, 180_000)
-afterAll(() => mariadb.kill())
 
 /** Coins are saved and swords are given. Neither has a unique key, so a repeat would show. */
 async function openShop({ triggers = true, server = mariadb } = {}) {

@@ -86,7 +86,9 @@ export async function startNats(args = [], host = '127.0.0.1') {
 async function startSqlServer({ install, server, client }, args) {
   const port = await freePort()
   const dir = mkdtempSync(join(tmpdir(), 'craftbus-sql-'))
-  const common = ['--no-defaults', `--datadir=${join(dir, 'data')}`, `--user=${userInfo().username}`]
+  // A server that starts deletes every temporary table in its tmpdir, whoever made it.
+  const folders = [`--datadir=${join(dir, 'data')}`, `--tmpdir=${dir}`]
+  const common = ['--no-defaults', ...folders, `--user=${userInfo().username}`]
   await promisify(execFile)(install[0], [...common, install[1]], { env })
   const listen = ['--bind-address=127.0.0.1', `--port=${port}`, `--socket=${join(dir, 'socket')}`]
   const program = await startProgram(server, [...common, ...listen, ...args], `socket: '${join(dir, 'socket')}`)
