@@ -7,27 +7,28 @@ import ts from 'typescript'
 const MAY_IMPORT: Record<string, string[]> = {
   base: [],
   message: ['base'],
-  protocol: ['base'],
+  protocol: ['message'],
   bus: ['message'],
   cache: ['bus'],
-  relay: ['message'],
-  proxy: ['protocol', 'relay'],
-  minecraft: ['protocol', 'cache'],
-  link: ['bus', 'relay'],
-  brokers: ['bus', 'relay'],
-  outbox: ['bus', 'relay'],
-  observe: ['protocol', 'relay'],
-  testing: ['bus', 'relay'],
-  daemon: ['proxy', 'link', 'brokers', 'outbox', 'observe'],
+  players: ['bus'],
+  transports: ['protocol', 'cache', 'players'],
+  relay: ['protocol'],
+  'edges/link': ['relay'],
+  'edges/proxy': ['relay'],
+  'edges/broker': ['relay', 'transports'],
+  'edges/outbox': ['relay'],
+  observe: ['relay'],
+  testing: ['relay', 'transports'],
+  daemon: ['edges/link', 'edges/proxy', 'edges/broker', 'edges/outbox', 'observe'],
   cli: ['daemon'],
-  'index.ts': ['cache', 'link'],
+  'index.ts': ['transports'],
 }
-const WITHOUT_SOCKETS = ['message', 'protocol', 'bus', 'cache', 'relay', 'testing']
+const WITHOUT_SOCKETS = ['message', 'protocol', 'bus', 'cache', 'players', 'relay', 'testing']
 const SOCKETS = /^(node:)?(net|tls|https?|http2|dgram)$|^(ws|ioredis|mysql2|hono|@nats-io|@hono)\b|base\/ports\.ts$/
 
 const reach = (folder: string): string[] => [folder, ...(MAY_IMPORT[folder] ?? []).flatMap(reach)]
 const root = resolve(process.argv[2] ?? 'src')
-const folderOf = (path: string): string => relative(root, path).split(sep)[0] as string
+const folderOf = (path: string): string => /^(edges\/)?[^/]*/.exec(relative(root, path).replaceAll(sep, '/'))?.[0] ?? ''
 
 const files = readdirSync(root, { recursive: true, encoding: 'utf8' }).filter((name) => name.endsWith('.ts'))
 const importsOf = new Map(
