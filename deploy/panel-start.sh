@@ -7,5 +7,5 @@ for tarball in craftbus-*.tgz; do
   [ node_modules/.package-lock.json -nt "$tarball" ] || npm install --prefix . "./$tarball"
 done
 [ -f craftbus.toml ] || node_modules/.bin/craftbus init "$@"
-# Not through npx, which does not pass every signal on.
+# Not through npx, which does not pass every signal on. Only a clean stop leaves craftbus.state here for the next start.
 exec node_modules/.bin/craftbus relay

@@ -11,6 +11,11 @@ export type ErrorCode =
   | 'CLOSED'
   | 'NOT_SENT'
   | 'TIMEOUT'
+  | 'NO_MEMBER'
+  | 'NOT_ONLINE'
+  | 'LEASE_LOST'
+  | 'SAVE_FAILED'
+  | 'MEMBER_LEFT'
   | 'NO_HANDLER'
   | 'HANDLER_FAILED'
 
@@ -18,6 +23,8 @@ export type ErrorCode =
 export class CraftbusError extends Error {
   override readonly name = 'CraftbusError'
   readonly code: ErrorCode
+  /** On `NO_MEMBER`: the member may be running all the same, as just after the relay has started. */
+  declare provisional?: true
 
   constructor(code: ErrorCode, message: string, options?: { cause?: unknown }) {
     super(message, options)
@@ -47,4 +54,9 @@ export const MAX_DELAY_MS = 2 ** 31 - 1
 export function requireInRange(name: string, value: number, min: number, max: number): number {
   if (typeof value === 'number' && value >= min && value <= max) return value
   throw new CraftbusError('INVALID_ARGUMENT', `${name} must be a number from ${min} to ${max}, got ${String(value)}`)
+}
+
+export function requireFunction<T>(name: string, value: T): T {
+  if (typeof value !== 'function') throw new CraftbusError('INVALID_ARGUMENT', `${name} must be a function`)
+  return value
 }

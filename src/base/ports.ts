@@ -1,6 +1,6 @@
 import { once } from 'node:events'
-import type { AddressInfo, Server } from 'node:net'
-import { type Address, formatAddress } from './address.ts'
+import { type AddressInfo, connect, type Server } from 'node:net'
+import { type Address, formatAddress, reachable } from './address.ts'
 import { CraftbusError, reasonOf } from './errors.ts'
 import type { QuietLog } from './logger.ts'
 
@@ -20,6 +20,16 @@ export async function listen(server: Server, address: Address, key: string): Pro
     throw new CraftbusError('LISTEN_FAILED', `${key}: cannot listen on ${formatAddress(address)}: ${fix}`, { cause })
   }
   return { host: address.host, port: (server.address() as AddressInfo).port }
+}
+
+export async function isListening(address: Address): Promise<boolean> {
+  const socket = connect({ ...reachable(address), signal: AbortSignal.timeout(1000) })
+  return once(socket, 'connect')
+    .then(
+      () => true,
+      () => false,
+    )
+    .finally(() => socket.destroy())
 }
 
 /** A listener, bound or not. */

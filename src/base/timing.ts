@@ -31,6 +31,11 @@ export async function within<T>(ms: number, what: string, work: T | PromiseLike<
   }
 }
 
+/** On the global timers, which a test may replace. */
+export function pause(ms: number): Promise<void> {
+  return new Promise((resolve) => setTimeout(resolve, ms))
+}
+
 /** Doubles from 200 ms to `maxMs`, less up to half at random, so that many members do not retry in step. */
 export function backoff(failures: number, maxMs: number): number {
   return Math.min(maxMs, 200 * 2 ** failures) * (0.5 + Math.random() / 2)

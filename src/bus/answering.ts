@@ -3,7 +3,7 @@ import { type Logger, log } from '../base/logger.ts'
 import { clip } from '../base/text.ts'
 import type { Message } from '../message/message.ts'
 import { type Addressed, FAILED, NO_HANDLER } from '../message/reserved.ts'
-import type { Attempt } from './registration.ts'
+import type { Attempt } from './transport.ts'
 
 /** Returns the reply's payload. Returning nothing replies with "". */
 export type RequestHandler = (request: Message) => unknown

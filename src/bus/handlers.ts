@@ -1,23 +1,9 @@
-import { CraftbusError } from '../base/errors.ts'
 import { guard, type Logger } from '../base/logger.ts'
-import { isBlank, type Message } from '../message/message.ts'
-import { isReserved } from '../message/reserved.ts'
+import type { Message } from '../message/message.ts'
+import { requireUserType } from '../message/reserved.ts'
 
 /** Runs when the message arrives. It may be async; nothing waits for it. */
 export type MessageHandler = (message: Message) => unknown
-
-export function requireUserType(type: string): string {
-  if (typeof type !== 'string' || isBlank(type)) {
-    throw new CraftbusError('INVALID_MESSAGE', 'Message type is required and must not be blank')
-  }
-  if (isReserved(type)) throw new CraftbusError('INVALID_MESSAGE', 'Types that start with "craftbus:" are reserved')
-  return type
-}
-
-export function requireFunction<T>(name: string, value: T): T {
-  if (typeof value !== 'function') throw new CraftbusError('INVALID_ARGUMENT', `${name} must be a function`)
-  return value
-}
 
 /** Handlers by type. A list is replaced, never changed, so a handler may subscribe or unsubscribe as it runs. */
 export class Handlers {

@@ -1,11 +1,13 @@
 import { type Logger, log } from '../base/logger.ts'
-import { within } from '../base/timing.ts'
+import { deferred, within } from '../base/timing.ts'
+import type { Gap } from '../message/gap.ts'
 import { isBlank, Message } from '../message/message.ts'
 import {
   type Addressed,
-  DIRECT,
+  DOUBT,
   EVERYONE,
   GAP,
+  isAddressed,
   packAddressed,
   REPLY,
   REQUEST,
@@ -14,8 +16,8 @@ import {
 import { Answering, type RequestHandler } from './answering.ts'
 import { Asking } from './asking.ts'
 import type { Handlers } from './handlers.ts'
-import { type Attempt, Registration } from './registration.ts'
-import type { Gap, Transport } from './transport.ts'
+import type { Attempt, Member, Subscription, Transport } from './transport.ts'
+import type { Watchers } from './watchers.ts'
 
 export interface BusEvents {
   gap: [Gap]
@@ -31,6 +33,7 @@ export interface Owner {
   logger: Logger
   track: boolean
   handlers: Handlers
+  watchers: Watchers
   responders: ReadonlyMap<string, { handler: RequestHandler }>
   emit<Event extends keyof BusEvents>(event: Event, ...value: BusEvents[Event]): void
 }
@@ -40,41 +43,47 @@ const LEAVE_MS = 5000
 const MIN_FLUSH_MS = 500
 
 /** A bus's part in the conversation, from `register()` until its last reply: which message goes to which handler. */
-export class Membership {
-  readonly registration: Registration
-  readonly asking = new Asking((request) => this.sendAddressed(REQUEST, request))
+export class Membership implements Member {
+  readonly channel: string
+  readonly serverId: string
+  readonly logger: Logger
+  readonly track: boolean
+  readonly subscription: Subscription
+  readonly asking: Asking
   readonly answering: Answering
   readonly #owner: Owner
+  readonly #confirmed = deferred()
   /** `leaving` still takes the requests that were on their way. `finishing` takes only replies. */
   #state: 'active' | 'leaving' | 'finishing' = 'active'
+  #hasHeard = false
 
   constructor(transport: Transport, owner: Owner) {
-    const { channel, serverId, logger, track, responders } = owner
+    this.channel = owner.channel
+    this.serverId = owner.serverId
+    this.logger = owner.logger
+    this.track = owner.track
     this.#owner = owner
-    this.answering = new Answering((reply) => this.sendAddressed(REPLY, reply), logger)
-    this.registration = new Registration(transport, {
-      channel,
-      serverId,
-      logger,
-      track,
-      requestTypes: () => (this.#state === 'active' ? [...responders.keys()] : []),
-      message: (message) => this.#dispatch(message),
-      gap: (gap) => this.#emit('gap', gap),
-      ready: () => this.#emit('ready'),
-      join: (id) => this.#emit('join', { serverId: id }),
-      leave: (id) => this.#emit('leave', { serverId: id }),
-    })
+    this.answering = new Answering((reply) => this.sendAddressed(REPLY, reply), owner.logger)
+    this.subscription = transport.open(this)
+    this.asking = new Asking(this.subscription)
+    this.subscription.confirmed.then(this.#confirmed.resolve, this.#confirmed.reject)
+  }
+
+  get confirmed(): Promise<void> {
+    return this.#confirmed.promise
   }
 
   sendAddressed(type: string, addressed: Addressed): Attempt {
-    return this.registration.send(new Message(type, this.#owner.serverId, packAddressed(addressed)))
+    const message = new Message(type, this.serverId, packAddressed(addressed))
+    return this.subscription.send(message, type === REPLY ? 'handled' : 'lost')
   }
 
-  /** With nothing to wait for, both directions have stopped by the time that this returns. */
-  async leave(reason: unknown): Promise<void> {
+  /** With nothing to wait for, no handler runs once this has returned. */
+  async end(reason: unknown): Promise<void> {
     const started = performance.now()
-    this.registration.giveUp(reason)
-    const lastRequest = this.registration.subscription.stopRequests?.()
+    // After a confirmation that is already on its way, so that `register(); unregister()` is no error.
+    queueMicrotask(() => this.#confirmed.reject(reason))
+    const lastRequest = this.subscription.stopRequests?.()
     this.#state = lastRequest ? 'leaving' : 'finishing'
     // A running handler may be waiting on a request of its own.
     if (!this.answering.busy) this.asking.cancelAll()
@@ -82,9 +91,52 @@ export class Membership {
       await within(LEAVE_MS - MIN_FLUSH_MS, 'Answering', this.#finish(lastRequest)).catch(() =>
         this.answering.abandon(),
       )
+      this.#state = 'finishing'
       this.asking.cancelAll()
     }
-    await this.registration.close(Math.max(MIN_FLUSH_MS, Math.round(LEAVE_MS - (performance.now() - started))))
+    await this.subscription.close(Math.max(MIN_FLUSH_MS, Math.round(LEAVE_MS - (performance.now() - started))))
+  }
+
+  requestTypes(): string[] {
+    return this.#state === 'active' ? [...this.#owner.responders.keys()] : []
+  }
+
+  receive(message: Message): void {
+    const { type, origin, payload } = message
+    const { handlers, watchers } = this.#owner
+    if (type === GAP) this.gap({ reason: 'announced', ...(origin && { origin }), ...(payload && { type: payload }) })
+    else if (type === DOUBT) watchers.doubt(payload)
+    else if (isAddressed(type)) this.#receiveAddressed(message)
+    else {
+      watchers.changed(type, payload)
+      if (origin !== this.serverId && this.#state === 'active') handlers.run(message)
+    }
+  }
+
+  overhear({ type, payload }: Message): void {
+    if (type === GAP) this.#owner.watchers.doubt(payload)
+    else this.#owner.watchers.changed(type, payload)
+  }
+
+  ready(): void {
+    // What was read before the bus could hear is as suspect as what was held through a gap.
+    if (!this.#hasHeard) this.#owner.watchers.doubt()
+    this.#hasHeard = true
+    this.#emit('ready')
+  }
+
+  gap(gap: Gap): void {
+    this.#owner.watchers.doubt(gap.type)
+    if (gap.origin !== this.serverId) this.#emit('gap', gap)
+  }
+
+  join(serverId: string): void {
+    this.#emit('join', { serverId })
+  }
+
+  leave(serverId: string, how: 'gone' | 'unheard'): void {
+    if (how === 'gone') this.asking.left(serverId)
+    this.#emit('leave', { serverId })
   }
 
   async #finish(lastRequest: Promise<unknown> | undefined): Promise<void> {
@@ -97,16 +149,9 @@ export class Membership {
     if (this.#state === 'active') this.#owner.emit(event, ...value)
   }
 
-  #dispatch(message: Message): void {
-    const { type, origin, payload } = message
-    if (type === GAP)
-      this.#emit('gap', { reason: 'announced', ...(origin && { origin }), ...(payload && { type: payload }) })
-    else if (type === DIRECT || type === REQUEST || type === REPLY) this.#dispatchAddressed(message)
-    else if (this.#state === 'active') this.#owner.handlers.run(message)
-  }
-
-  #dispatchAddressed({ type, origin, payload }: Message): void {
-    const { channel, serverId, logger, handlers, responders } = this.#owner
+  #receiveAddressed({ type, origin, payload }: Message): void {
+    const { channel, serverId, logger, handlers, watchers, responders } = this.#owner
+    if (origin === serverId) return
     const inner = unpackAddressed(payload)
     if (!inner || isBlank(inner.type)) log(logger, 'warn', `Discarded a malformed message on ${channel}`)
     else if (inner.to !== serverId && !(type === REQUEST && inner.to === EVERYONE)) return
@@ -117,6 +162,9 @@ export class Membership {
         inner.id,
         responders.get(inner.type)?.handler,
       )
-    } else if (this.#state === 'active') handlers.run(new Message(inner.type, origin, inner.payload))
+    } else if (this.#state === 'active') {
+      watchers.changed(inner.type, inner.payload)
+      handlers.run(new Message(inner.type, origin, inner.payload))
+    }
   }
 }

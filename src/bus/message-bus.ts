@@ -1,23 +1,23 @@
 import { EventEmitter } from 'node:events'
-import { CraftbusError } from '../base/errors.ts'
-import { emitGuarded } from '../base/events.ts'
-import { type Logger, log } from '../base/logger.ts'
+import { CraftbusError, requireFunction } from '../base/errors.ts'
+import { guard, type Logger, log } from '../base/logger.ts'
 import { requireChannel } from '../message/channel.ts'
 import { isBlank, Message } from '../message/message.ts'
-import { type Addressed, DIRECT, EVERYONE } from '../message/reserved.ts'
+import { DIRECT, EVERYONE, requireUserType } from '../message/reserved.ts'
 import type { RequestHandler } from './answering.ts'
 import { Asking, type Replies, type RequestOptions } from './asking.ts'
-import { Handlers, type MessageHandler, requireFunction, requireUserType } from './handlers.ts'
+import { Handlers, type MessageHandler } from './handlers.ts'
+import { loopback } from './loopback.ts'
 import { type BusEvents, Membership } from './membership.ts'
-import type { Attempt } from './registration.ts'
 import { isTopic, type Topic, writePayload } from './topic.ts'
-import type { Transport } from './transport.ts'
+import type { Attempt, IfUnsent, Transport, Write } from './transport.ts'
 import { readReplies, readReply, requestPayload, type TopicHandler, typedHandler, typedResponder } from './typed.ts'
+import { Watchers } from './watchers.ts'
 
 export interface BusOptions {
   /** Default: `console`. */
   logger?: Logger
-  /** Number messages and send heartbeats, so that a loss fires `gap`. Default: false. */
+  /** Be among the others' `members()`, and let them see a loss. False sends StoneLib's bytes alone. Default: true. */
   track?: boolean
 }
 
@@ -27,8 +27,11 @@ export class MessageBus extends EventEmitter<BusEvents> {
   readonly serverId: string
   /** @internal */
   readonly logger: Logger
+  /** @internal */
+  readonly track: boolean
+  /** @internal */
+  readonly watchers = new Watchers()
   readonly #transport: Transport
-  readonly #track: boolean
   readonly #handlers: Handlers
   readonly #responders = new Map<string, { handler: RequestHandler }>()
   #membership: Membership | undefined
@@ -48,13 +51,18 @@ export class MessageBus extends EventEmitter<BusEvents> {
     }
     this.logger = options.logger ?? console
     this.#transport = transport
-    this.#track = options.track ?? false
+    this.track = options.track ?? true
     this.#handlers = new Handlers(this.logger)
   }
 
   /** Whether a connection could take a message now. */
   get connected(): boolean {
-    return this.#membership?.registration.subscription.connected ?? false
+    return this.#membership?.subscription.connected ?? false
+  }
+
+  /** @internal */
+  get registered(): boolean {
+    return this.#membership !== undefined
   }
 
   /** Resolves once subscribed, with or without a player online. Waits through an outage; rejects on a refusal. */
@@ -64,7 +72,7 @@ export class MessageBus extends EventEmitter<BusEvents> {
     const abort = (): void => void this.#close(membership, signal?.reason)
     signal?.addEventListener('abort', abort)
     try {
-      await membership.registration.confirmed
+      await membership.confirmed
     } catch (error) {
       await this.#close(membership, error)
       throw error
@@ -90,26 +98,26 @@ export class MessageBus extends EventEmitter<BusEvents> {
     )
   }
 
-  /** Sends to every other member. True means that a connection took it, not that it arrived. */
+  /** Sends to every other member. True means that it is on its way, or is held until the link is back. */
   publish(type: string, payload?: string | null): boolean
   publish(message: Message): boolean
   publish<Input>(topic: Topic<Input, unknown>, value: NoInfer<Input>): boolean
   publish(subject: string | Message | Topic, value?: unknown): boolean {
     const message = this.#build(subject, value)
-    return message !== undefined && this.attempt(message) === 'sent'
+    if (!message) return false
+    const attempt = this.attempt(message, 'lost')
+    this.watchers.changed(message.type, message.payload)
+    return attempt === 'sent'
   }
 
-  /** Like `publish`, but only the handlers of the member `to` run. It is not private: every member gets the bytes. */
+  /** Like `publish`, but only the handlers of the member `to` run. */
   send(to: string, type: string, payload?: string | null): boolean
   send<Input>(to: string, topic: Topic<Input, unknown>, value: NoInfer<Input>): boolean
   send(to: string, subject: string | Topic, value?: unknown): boolean {
-    const message = this.#build(subject, value)
-    if (!message) return false
-    const addressed = this.#address(to, message)
-    return this.#speaker(message.type)?.sendAddressed(DIRECT, addressed) === 'sent'
+    return this.sendTo(this.#other(to), subject, value)
   }
 
-  /** Resolves with the reply's payload. Rejects with `NOT_SENT`, `TIMEOUT`, `NO_HANDLER` or `HANDLER_FAILED`. */
+  /** Resolves with the reply's payload. docs/api.md lists the codes that it rejects with. */
   request(to: string, type: string, payload?: string | null, options?: RequestOptions): Promise<string>
   request<Input, Reply>(
     to: string,
@@ -118,9 +126,7 @@ export class MessageBus extends EventEmitter<BusEvents> {
     options?: RequestOptions,
   ): Promise<Reply>
   async request(to: string, subject: string | Topic, value?: unknown, options: RequestOptions = {}): Promise<unknown> {
-    const request = this.#address(to, this.#question(subject, value))
-    const reply = await this.#asking(request.type).ask(request, options)
-    return isTopic(subject) ? readReply(subject, to, reply) : reply
+    return this.requestFrom(this.#other(to), subject, value, options)
   }
 
   /** Asks every member with one message. Resolves once all known members have answered, or at the timeout. */
@@ -147,7 +153,7 @@ export class MessageBus extends EventEmitter<BusEvents> {
     if (this.#responders.has(requireUserType(type))) {
       throw new CraftbusError('INVALID_ARGUMENT', `Requests of type ${type} already have a handler`)
     }
-    const changed = (): void => this.#membership?.registration.subscription.requestTypesChanged?.()
+    const changed = (): void => this.#membership?.subscription.requestTypesChanged?.()
     requireFunction('The handler', handler)
     const untyped = isTopic(subject)
       ? typedResponder(subject, handler as TopicHandler<unknown>)
@@ -163,12 +169,48 @@ export class MessageBus extends EventEmitter<BusEvents> {
 
   /** The ids of the other tracked members that this one hears. Empty without `track`. */
   members(): string[] {
-    return this.#membership?.registration.members() ?? []
+    return this.#membership?.subscription.members() ?? []
+  }
+
+  /** @internal Like `send`, but `to` may be this member. */
+  sendTo(to: string, subject: string | Topic, value: unknown): boolean {
+    const message = this.#build(subject, value)
+    if (!message) return false
+    const { type, payload } = message
+    if (to !== this.serverId) return this.#speaker(type)?.sendAddressed(DIRECT, { to, type, payload }) === 'sent'
+    this.watchers.changed(type, payload)
+    queueMicrotask(() => this.#handlers.run(message))
+    return true
+  }
+
+  /** @internal Like `request`, but `to` may be this member. */
+  async requestFrom(
+    to: string,
+    subject: string | Topic,
+    value: unknown,
+    options: RequestOptions = {},
+  ): Promise<unknown> {
+    const { type, payload } = this.#question(subject, value)
+    const asking =
+      to === this.serverId ? loopback(to, this.#responders.get(type)?.handler, this.logger) : this.#asking(type)
+    const reply = await asking.ask({ to, type, payload }, options)
+    return isTopic(subject) ? readReply(subject, to, reply) : reply
   }
 
   /** @internal */
-  attempt(message: Message): Attempt {
-    return this.#speaker(message.type)?.registration.send(message) ?? 'unsent'
+  attempt(message: Message, ifUnsent: IfUnsent): Attempt {
+    return this.#speaker(message.type)?.subscription.send(message, ifUnsent) ?? 'unsent'
+  }
+
+  /** @internal Where the transport cannot be told of a save beforehand, only its end is announced. */
+  beginWrite(announcement: Message): Write {
+    const write = this.#membership?.subscription.beginWrite?.(announcement)
+    return write ?? { told: undefined, announce: () => this.attempt(announcement, 'handled') }
+  }
+
+  /** @internal */
+  heardUntil(type: string): number {
+    return this.#membership?.subscription.heardUntil(type) ?? -Infinity
   }
 
   /** After `unregister()`, the request handlers that are finishing may still publish and ask. */
@@ -179,12 +221,13 @@ export class MessageBus extends EventEmitter<BusEvents> {
   }
 
   #asking(type: string): Asking {
-    return this.#speaker(type)?.asking ?? new Asking(() => 'unsent')
+    return this.#speaker(type)?.asking ?? new Asking({ connected: false, request: () => 'unsent' })
   }
 
-  /** @internal For the events of the bus and its caches. */
+  /** @internal Like `emit`, but a listener that throws or rejects is logged, and the others still run. */
   emitOn(emitter: EventEmitter, event: string, value: unknown): void {
-    emitGuarded(emitter, this.logger, event, value, (listener) => this.#watched(listener))
+    for (const listener of emitter.rawListeners(event))
+      guard(this.logger, `Listener for ${event}`, this.#watched(listener.bind(emitter)), value)
   }
 
   #open(): Membership {
@@ -192,20 +235,21 @@ export class MessageBus extends EventEmitter<BusEvents> {
       channel: this.channel,
       serverId: this.serverId,
       logger: this.logger,
-      track: this.#track,
+      track: this.track,
       handlers: this.#handlers,
+      watchers: this.watchers,
       responders: this.#responders,
       emit: (event, value?: unknown) => this.emitOn(this, event, value),
     })
     this.#membership = membership
-    membership.registration.start()
+    if (membership.subscription.connected) membership.ready()
     return membership
   }
 
   #close(membership: Membership | undefined, reason: unknown): Promise<void> | undefined {
     if (membership && membership === this.#membership) {
       this.#membership = undefined
-      this.#previous = { membership, left: membership.leave(reason) }
+      this.#previous = { membership, left: membership.end(reason) }
     }
     return this.#previous?.left
   }
@@ -231,9 +275,9 @@ export class MessageBus extends EventEmitter<BusEvents> {
     return transport.runHandler ? (value) => transport.runHandler?.(() => handler(value)) : handler
   }
 
-  #address(to: string, { type, payload }: Message): Addressed {
+  #other(to: string): string {
     if (to === this.serverId) throw new CraftbusError('INVALID_ARGUMENT', 'A member cannot send to itself')
-    return { to: requireId("The receiver's id", to), type, payload }
+    return requireId("The receiver's id", to)
   }
 }
 

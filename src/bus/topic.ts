@@ -1,7 +1,7 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec'
 import { CraftbusError, reasonOf } from '../base/errors.ts'
-import { clip } from '../base/text.ts'
-import { requireUserType } from './handlers.ts'
+import { describeIssues } from '../base/issues.ts'
+import { requireUserType } from '../message/reserved.ts'
 import { lostInJson } from './json-loss.ts'
 
 /** A message type with the schema of its payload, and perhaps of its reply. Make one with `topic()`. */
@@ -39,14 +39,6 @@ export function isTopic(subject: unknown): subject is Topic {
 }
 
 type Result<T> = StandardSchemaV1.Result<T>
-
-export function describeIssues(issues: readonly StandardSchemaV1.Issue[]): string {
-  const lines = issues.map(({ path = [], message }) => {
-    const keys = path.map((step) => String(typeof step === 'object' ? step.key : step))
-    return keys.length > 0 ? `${keys.join('.')}: ${message}` : message
-  })
-  return clip(lines.join('; '), 300)
-}
 
 /** Reads a payload as the text itself if the schema takes that, and as JSON otherwise. */
 export function readPayload<T>(topic: Topic<unknown, T>, payload: string): Result<T> | Promise<Result<T>> {

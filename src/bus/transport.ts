@@ -1,7 +1,9 @@
 import type { Logger } from '../base/logger.ts'
+import type { Gap } from '../message/gap.ts'
 import type { Message } from '../message/message.ts'
+import type { Addressed } from '../message/reserved.ts'
 
-/** Moves bytes on channels. Several buses may share one, and it holds nothing open without a subscription. */
+/** Moves messages on channels. Several buses may share one, and it holds nothing open without a subscription. */
 export interface Transport {
   open(member: Member): Subscription
   /** @internal Runs each of a bus's handlers, so that a test network can wait for them. */
@@ -13,65 +15,52 @@ export interface Member {
   readonly channel: string
   readonly serverId: string
   readonly logger: Logger
-  /** A relay's own: it serves its members through a refusal, which is logged and retried like an outage. */
-  readonly outlastsRefusals?: boolean
-  /** `sender` is who a broker says put it there. */
-  receive(data: Uint8Array, sender?: string): void
-  /** The subscription's `connected` has turned true. */
-  connected(): void
-  /** It has turned false, on a transport that dials. */
-  disconnected?(): void
+  readonly track: boolean
   /** The types of request that it has handlers for. */
-  requestTypes?(): string[]
-  /** Only a tracked member has this. A relay's word on who is alive takes the place of their heartbeats. */
-  roster?: ((update: RosterUpdate) => void) | undefined
+  requestTypes(): string[]
+  /** Another member's message, which may have this one's id. */
+  receive(message: Message): void
+  /** A message that another bus of this process has sent, and that will not come back. Only caches need it. */
+  overhear(message: Message): void
+  /** The subscription's `connected` has turned true. */
+  ready(): void
+  gap(gap: Gap): void
+  join(serverId: string): void
+  /** `unheard`: it is no longer counted, but only because this member is cut off. */
+  leave(serverId: string, how: 'gone' | 'unheard'): void
+}
+
+/** What became of a message: only `unsent` is worth another try. */
+export type Attempt = 'sent' | 'unsent' | 'refused'
+
+/** What a message that could not be sent amounts to. Only one that is `lost` is a gap for the others. */
+export type IfUnsent = 'lost' | 'handled'
+
+/** A save that the relay knows of, and will announce if this member dies. */
+export interface Write {
+  /** Resolves once the relay has been told, or soon after if it cannot be. */
+  readonly told: Promise<unknown> | undefined
+  announce(): Attempt
 }
 
 export interface Subscription {
   /** Resolves once the other side has confirmed it. Waits through an outage, and rejects on a refusal. */
   readonly confirmed: Promise<void>
-  /** Whether bytes can move now. */
+  /** Whether messages can move now. */
   readonly connected: boolean
-  /** Whether the other side expects several members under this one's id. */
-  readonly sharesId?: boolean
-  /** Whether a connection took the bytes. Nothing is kept for later. A relay names the `sender` that it speaks for. */
-  send(data: Uint8Array, sender?: string): boolean
-  /** Why the other side would turn this message away, if it would. */
-  refusal?(message: Message): string | undefined
+  members(): string[]
+  /** The time, by `performance.now`, up to which messages of this type can be trusted to have come. */
+  heardUntil(type: string): number
+  send(message: Message, ifUnsent: IfUnsent): Attempt
+  /** It is not delivered after `deadline`, or once it is withdrawn. */
+  request(request: Addressed & { id: string }, deadline: number): Attempt
+  /** `pending` says that it may still be on its way. */
+  withdraw?(id: string, pending: boolean): void
+  beginWrite?(announcement: Message): Write
   /** The member's `requestTypes` have changed. */
   requestTypesChanged?(): void
   /** Asks for no more requests. Resolves once the last has arrived; undefined if nobody can be asked. */
   stopRequests?(): Promise<unknown> | undefined
-  /** Resolves once what was sent has left, or after `flushMs`. Never rejects. */
-  close(flushMs?: number): Promise<void>
-}
-
-/** One tracked member, from one `register()` to its end, as a relay knows it. */
-export interface RosterEntry {
-  id: string
-  /** The trailer's 16 hex digits. */
-  run: string
-  /** The highest number that it is known to have given out. */
-  last: number
-  /** `away`: its link closed, or it fell silent, with no goodbye. */
-  state: 'live' | 'away'
-  /** Whether other runs under its id are expected. */
-  shared: boolean
-}
-
-export interface RosterUpdate {
-  /** These were there before the subscription, so what they sent until now was never due to this member. */
-  initial: boolean
-  runs: RosterEntry[]
-}
-
-export type GapReason = 'reconnected' | 'announced' | 'missed' | 'mid-sequence' | 'silent' | 'restarted'
-
-/** Messages may have been missed: re-read. */
-export interface Gap {
-  reason: GapReason
-  /** Whose messages, when that is known. */
-  origin?: string
-  /** Only the data of this message type is in doubt, as after `announceAll()`. */
-  type?: string
+  /** Resolves once what was sent has left, or has made no progress for `flushMs`. Never rejects. */
+  close(flushMs: number): Promise<void>
 }

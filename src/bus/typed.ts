@@ -1,12 +1,14 @@
 // Between a topic's values and the strings that the rest of the bus deals in.
+
 import { CraftbusError, reasonOf } from '../base/errors.ts'
+import { describeIssues } from '../base/issues.ts'
 import { type Logger, log } from '../base/logger.ts'
 import { printable } from '../base/text.ts'
 import type { Message } from '../message/message.ts'
 import type { RequestHandler } from './answering.ts'
 import type { Replies } from './asking.ts'
 import type { MessageHandler } from './handlers.ts'
-import { describeIssues, readPayload, type Topic, writePayload } from './topic.ts'
+import { readPayload, type Topic, writePayload } from './topic.ts'
 
 export type TopicHandler<Value, Result = unknown> = (value: Value, message: Message) => Result
 

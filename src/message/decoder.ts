@@ -5,15 +5,6 @@ import { readUtf, utfEnd } from './modified-utf8.ts'
 const MAX_HEADER_BYTES = 128
 
 /**
- * A member's `receive`. `inFrame` takes a message where it lies, since making a view of each is slow.
- * It hangs on the function, so that a transport that wraps `receive` is not bypassed.
- */
-export interface Receive {
-  (data: Uint8Array): void
-  inFrame?(frame: Buffer, start: number, end: number, words?: DataView): void
-}
-
-/**
  * `Message.decode` for one stream of messages. Making strings is most of a decode's cost, and the messages of a burst
  * share their type and origin, so it keeps the last of those.
  */

@@ -32,7 +32,7 @@ export class Message {
   /** StoneLib's exact bytes. Throws `MESSAGE_TOO_LARGE` over 30,000. */
   encode(): Uint8Array {
     const size = encodedSize(this)
-    if (size > MAX_MESSAGE_BYTES) throw new CraftbusError('MESSAGE_TOO_LARGE', tooLarge(size, MAX_MESSAGE_BYTES))
+    if (size > MAX_MESSAGE_BYTES) throw new CraftbusError('MESSAGE_TOO_LARGE', tooLarge(size))
     return writeMessage(this, size)
   }
 
@@ -57,14 +57,19 @@ export function encodedSize({ type, origin, payload }: Message): number {
 }
 
 /** Writes the message at the start of `size` new bytes. The caller fills any that are left. */
-export function writeMessage({ type, origin, payload }: Message, size: number): Buffer {
+export function writeMessage(message: Message, size: number): Buffer {
   const data = Buffer.allocUnsafe(size)
-  writeUtf(data, writeUtf(data, writeUtf(data, 0, type), origin), payload)
+  writeMessageAt(data, 0, message)
   return data
 }
 
-export function tooLarge(size: number, limit: number): string {
-  return `The message is too large: ${size} bytes, over the limit of ${limit}. Save the data and publish its key`
+/** Returns the offset after it. */
+export function writeMessageAt(data: Uint8Array, at: number, { type, origin, payload }: Message): number {
+  return writeUtf(data, writeUtf(data, writeUtf(data, at, type), origin), payload)
+}
+
+export function tooLarge(size: number): string {
+  return `The message is too large: ${size} bytes, over the limit of ${MAX_MESSAGE_BYTES}. Save the data and publish its key`
 }
 
 function requireString(field: string, value: unknown): string {

@@ -50,7 +50,7 @@ export function readUtf(data: Buffer, offset: number, end: number, words?: DataV
   return isAscii(data, start, end, words) ? data.toString('latin1', start, end) : readUnits(data, start, end)
 }
 
-export function isAscii(data: Buffer, start: number, end: number, words?: DataView): boolean {
+function isAscii(data: Buffer, start: number, end: number, words?: DataView): boolean {
   let bits = 0
   let at = start
   if (words) for (; at + 4 <= end; at += 4) bits |= words.getInt32(at, true)

@@ -1,7 +1,7 @@
 // What may come before the handshake, outside any frame.
 import { ProtocolError } from './fields.ts'
 
-export interface Opening {
+interface Opening {
   kind: 'frames' | 'proxy-header' | 'legacy-ping' | 'undecided'
   /** Of what comes before the frames. If that is undecided, the bytes needed to go on. */
   length: number

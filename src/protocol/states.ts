@@ -3,11 +3,11 @@
 // The filter is only right while it agrees with the backend on what state a client's frame will be read in. So no
 // client's packet changes a state until the backend has asked for it: each such row names the backend's states too.
 
-export type ClientState =
+type ClientState =
   'opening' | 'legacy-ping' | 'handshake' | 'status' | 'login-start' | 'login' | 'configuration' | 'play'
 
 /** `joining` is play before the play Login, where a plugin message would be discarded. */
-export type BackendState = 'silent' | 'ping' | 'login' | 'refused' | 'configuration' | 'joining' | 'play'
+type BackendState = 'silent' | 'ping' | 'login' | 'refused' | 'configuration' | 'joining' | 'play'
 
 /** A direction that is left out may be in any state, and stays in it. */
 interface Transition {

@@ -139,6 +139,7 @@ export class CarrierPool {
   }
 
   #attempt({ envelope, since }: Queued, now: number): Outcome | undefined {
+    if (now - since > (envelope.ttlMs ?? Infinity)) return 'expired'
     if (this.#send(envelope, now)) return 'sent'
     if (this.#budgets.size === 0) return 'player-left'
     if (!this.#supports(envelope.channel)) return 'old-client'

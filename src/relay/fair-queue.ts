@@ -1,3 +1,4 @@
+import { Queue } from '../base/queue.ts'
 import type { Envelope } from './envelope.ts'
 
 const MAX_QUEUED_MESSAGES = 10_000
@@ -22,33 +23,32 @@ export class Copier {
   }
 }
 
-/** One sender's messages. `Array.shift` would move thousands of them each time. */
+/** One sender's messages. */
 class Lane {
   readonly sender: string
-  size = 0
   bytes = 0
-  #items: (Queued | undefined)[] = []
+  readonly #items = new Queue<Queued>()
 
   constructor(sender: string) {
     this.sender = sender
   }
 
+  get size(): number {
+    return this.#items.size
+  }
+
   get oldest(): Queued {
-    return this.#items[this.#items.length - this.size] as Queued
+    return this.#items.at(0) as Queued
   }
 
   add(queued: Queued): void {
     this.#items.push(queued)
-    this.size++
     this.bytes += queued.envelope.data.length
   }
 
   take(end: 'oldest' | 'newest'): Envelope {
-    const { envelope } = end === 'oldest' ? this.oldest : (this.#items.pop() as Queued)
-    if (end === 'oldest') this.#items[this.#items.length - this.size] = undefined
-    this.size--
+    const { envelope } = (end === 'oldest' ? this.#items.shift() : this.#items.pop()) as Queued
     this.bytes -= envelope.data.length
-    if (this.#items.length > 2 * this.size) this.#items = this.#items.slice(this.#items.length - this.size)
     return envelope
   }
 }

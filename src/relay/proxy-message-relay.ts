@@ -1,7 +1,7 @@
 import { type Logger, QuietLog } from '../base/logger.ts'
 import { requireChannel } from '../message/channel.ts'
 import type { Endpoint, Envelope, Outcome } from './envelope.ts'
-import { offer } from './router.ts'
+import { offer } from './receivers.ts'
 
 /** One outcome for each of the endpoints, in order, with none for the sender. */
 export type Route = (envelope: Envelope, endpoints: readonly Endpoint[]) => readonly (Outcome | undefined)[]

@@ -1,5 +1,7 @@
 import type { Member, Subscription, Transport } from '../bus/transport.ts'
 import { type Endpoint, type Envelope, labelled, type Outcome } from '../relay/envelope.ts'
+import { overPipe } from '../transports/over-pipe.ts'
+import type { Pipe, PipeMember, PipeSubscription } from '../transports/pipe.ts'
 
 export interface Medium {
   /** Makes sure that the router has the channel. */
@@ -14,9 +16,11 @@ export interface Medium {
 export class MemoryNode implements Transport, Endpoint {
   readonly name: string
   readonly kind: 'backend' | 'service'
+  readonly pipe: Pipe = { open: (member) => this.#open(member) }
+  readonly #transport = overPipe(this.pipe)
   readonly #medium: Medium
   readonly #connections = new Map<string, { open: boolean }>()
-  #members: readonly Member[] = []
+  #members: readonly PipeMember[] = []
 
   constructor(name: string, kind: 'backend' | 'service', medium: Medium) {
     this.name = name
@@ -37,7 +41,8 @@ export class MemoryNode implements Transport, Endpoint {
   leave(player = this.players.at(-1) ?? ''): void {
     const connection = this.#connections.get(player)
     if (connection) connection.open = false
-    this.#connections.delete(player)
+    if (this.#connections.delete(player) && this.#connections.size === 0)
+      for (const member of this.#members) member.disconnected?.()
   }
 
   disconnect(): void {
@@ -53,6 +58,10 @@ export class MemoryNode implements Transport, Endpoint {
   }
 
   open(member: Member): Subscription {
+    return this.#transport.open(member)
+  }
+
+  #open(member: PipeMember): PipeSubscription {
     const { channel } = member
     const connections = this.#connections
     this.#medium.serve(channel)

@@ -1,0 +1,120 @@
+import { LRUCache } from 'lru-cache'
+import { clip, matches } from '../../base/text.ts'
+import { OUTBOX_ORIGIN } from '../../message/reserved.ts'
+import { type Grant, originRefusal } from '../../protocol/link/grant.ts'
+import { NAME } from '../../protocol/link/names.ts'
+import { bearerDigest, digest } from '../../protocol/link/token.ts'
+import { LinkedMember } from './linked-member.ts'
+
+/** One `[services]` section. */
+export interface ServiceConfig extends Omit<Grant, 'shared'> {
+  /** The current one, and any previous. */
+  tokens: string[]
+  /** With these patterns it is a fleet. */
+  names?: string[] | undefined
+}
+
+export interface ServicesConfig {
+  services: readonly ServiceConfig[]
+  /** The names of `[servers]`. */
+  servers: readonly string[]
+  messagesPerSecond: number
+}
+
+/** Why a name was not given. Only 429 may pass by itself. */
+export interface NameRefusal {
+  status: 403 | 429
+  error: string
+}
+
+/** Remembered for each token, with their budgets. A name that has no link makes room for a new one. */
+const MAX_NAMES = 4096
+const MAX_RETIRED_TOKENS = 256
+
+export interface Service {
+  config: ServiceConfig
+  /** The one used longest ago is first. */
+  readonly members: Map<string, LinkedMember>
+}
+
+/** Who may enter, by token, and under which names. */
+export class Services {
+  #byName = new Map<string, Service>()
+  #byDigest = new Map<string, Service>()
+  /** By digest, the section of each token that a reload has removed. */
+  readonly #retired = new LRUCache<string, string>({ max: MAX_RETIRED_TOKENS })
+  #servers = new Set<string>()
+  #perSecond = 0
+
+  /** A member keeps its identity and budget while its section has the same name and still allows it. */
+  configure({ services, servers, messagesPerSecond }: ServicesConfig): void {
+    this.#perSecond = messagesPerSecond
+    this.#servers = new Set(servers)
+    this.#byName = new Map(
+      services.map((config) => [
+        config.name,
+        Object.assign(this.#byName.get(config.name) ?? { members: new Map() }, { config }),
+      ]),
+    )
+    const before = this.#byDigest
+    this.#byDigest = new Map(
+      this.all().flatMap((service) => service.config.tokens.map((token) => [digest(token), service] as const)),
+    )
+    for (const [token, { config }] of before) if (!this.#byDigest.has(token)) this.#retired.set(token, config.name)
+    for (const { config, members } of this.all()) {
+      for (const [name, member] of members) {
+        if (this.#refusal(config, name)) members.delete(name)
+        else member.grant = this.#grant(config, name)
+      }
+    }
+  }
+
+  find(authorization: string | undefined): Service | undefined {
+    return this.#byDigest.get(bearerDigest(authorization))
+  }
+
+  /** Only to say whose a refused token was. */
+  formerOwner(authorization: string | undefined): string | undefined {
+    return this.#retired.peek(bearerDigest(authorization))
+  }
+
+  /** Whether the config gives this name itself, and not by a pattern. */
+  isNamed(section: string, name: string): boolean {
+    const config = this.#byName.get(section)?.config
+    return config !== undefined && (config.names ?? [section]).includes(name)
+  }
+
+  all(): Service[] {
+    return [...this.#byName.values()]
+  }
+
+  /** The member that this service's token speaks for under `wanted`, or else under the section's own name. */
+  claim({ config, members }: Service, wanted: string | undefined): LinkedMember | NameRefusal {
+    const name = wanted ?? config.name
+    const error = this.#refusal(config, name)
+    if (error) return { status: 403, error: wanted === undefined ? `No server id was given. ${error}` : error }
+    if (!members.has(name) && members.size >= MAX_NAMES) {
+      const idle = [...members.values()].find(({ links }) => links === 0)
+      if (!idle) return { status: 429, error: `The token of ${config.name} already has ${MAX_NAMES} names linked` }
+      members.delete(idle.name)
+    }
+    const member = members.get(name) ?? new LinkedMember(config.name, this.#grant(config, name), () => this.#perSecond)
+    members.delete(name)
+    members.set(name, member)
+    return member
+  }
+
+  #refusal(config: ServiceConfig, name: string): string | undefined {
+    if (!config.names) return originRefusal(config, name)
+    const cannot = `The token of ${config.name} cannot take the server id ${clip(name, 100)}`
+    if (!NAME.test(name)) return `${cannot}: a name must be 1 to 64 printable characters`
+    if (name === OUTBOX_ORIGIN) return `${cannot}: that is the outbox's origin`
+    if (name !== config.name && this.#byName.has(name)) return `${cannot}: [services.${name}] has its own token`
+    if (config.names.some((pattern) => matches(pattern, name))) return undefined
+    return `${cannot}: services.${config.name}.names allows only ${clip(config.names.join(', '), 300)}`
+  }
+
+  #grant({ channels, types, publishOnly, names }: ServiceConfig, name: string): Grant {
+    return { name, channels, types, publishOnly, shared: !names || this.#servers.has(name) }
+  }
+}
