@@ -1,8 +1,9 @@
 import type { MessageBus } from '../bus/message-bus.ts'
+import type { Attempt } from '../bus/transport.ts'
 import { Message } from '../message/message.ts'
 import { GAP } from '../message/reserved.ts'
 
-/** Past this, a key is not kept, and one `craftbus:gap` makes Node members re-read everything instead. */
+/** Past this, a key is not kept, and one `craftbus:gap` makes the other members re-read all of this type instead. */
 const MAX_PENDING_KEYS = 10_000
 /** 50 a second, which leaves a carrier's own packets room under ViaVersion's limit of 200. */
 const RETRY_MS = 20
@@ -11,43 +12,52 @@ const BLOCKED_RETRY_MS = 1000
 /** When each bus may next retry. All the caches on a bus share its carrier, so they share the pace. */
 const nextRetry = new WeakMap<MessageBus, number>()
 
-/** Publishes changed keys, and keeps those that nothing could carry until something can. */
+/** Tells of changed keys, on this bus and beyond it, and keeps those that nothing could carry until something can. */
 export class Announcer {
   readonly #bus: MessageBus
   readonly #type: string
   readonly #pending = new Set<string>()
-  /** The payload of the gap that is owed: this type after `announceAll`, or none, for everything. */
-  #owedGap: string | undefined
+  #owesGap = false
   #timer: NodeJS.Timeout | undefined
   #closed = false
+  /** Of the last save that is waiting to start. */
+  #lastTurn: Promise<void> | undefined
 
   constructor(bus: MessageBus, type: string) {
     this.#bus = bus
     this.#type = type
   }
 
+  /** Runs a save once the relay knows of it, and announces its key however it ends. Saves start in the order given. */
+  async around<Result>(key: string, save: () => Result | PromiseLike<Result>): Promise<Result> {
+    const write = this.#bus.beginWrite(this.#message(key))
+    if (write.told || this.#lastTurn) {
+      const turn = Promise.all([this.#lastTurn, write.told]).then(() => {})
+      this.#lastTurn = turn
+      await turn
+      if (this.#lastTurn === turn) this.#lastTurn = undefined
+    }
+    try {
+      return await save()
+    } finally {
+      this.#sent(key, write.announce())
+    }
+  }
+
   announce(key: string): void {
-    if (this.#bus.attempt(new Message(this.#type, this.#bus.serverId, key)) !== 'unsent') this.#pending.delete(key)
-    else if (this.#pending.size < MAX_PENDING_KEYS) this.#pending.add(key)
-    else if (!this.#pending.has(key)) this.#owedGap = ''
-    this.resume()
+    this.#sent(key, this.#bus.attempt(this.#message(key), 'handled'))
   }
 
   announceAll(): void {
-    this.#owedGap ??= this.#type
+    this.#bus.watchers.doubt(this.#type)
+    this.#owesGap = true
     this.#sendGap()
     this.resume()
   }
 
   /** Retries, if there is anything to retry and a connection to take it. */
   resume(notBeforeMs = 0): void {
-    if (
-      this.#timer ||
-      this.#closed ||
-      !this.#bus.connected ||
-      (this.#pending.size === 0 && this.#owedGap === undefined)
-    )
-      return
+    if (this.#timer || this.#closed || !this.#bus.connected || (this.#pending.size === 0 && !this.#owesGap)) return
     const now = performance.now()
     const at = Math.max(now + notBeforeMs, nextRetry.get(this.#bus) ?? 0)
     nextRetry.set(this.#bus, at + RETRY_MS)
@@ -58,14 +68,26 @@ export class Announcer {
   close(): boolean {
     this.#closed = true
     clearTimeout(this.#timer)
-    if (this.#pending.size > 0) this.#owedGap = ''
+    if (this.#pending.size > 0) this.#owesGap = true
     this.#pending.clear()
-    return this.#owedGap === undefined || (this.#bus.connected && this.#sendGap())
+    return !this.#owesGap || (this.#bus.connected && this.#sendGap())
+  }
+
+  #message(key: string): Message {
+    return new Message(this.#type, this.#bus.serverId, key)
+  }
+
+  #sent(key: string, attempt: Attempt): void {
+    this.#bus.watchers.changed(this.#type, key)
+    if (attempt !== 'unsent') this.#pending.delete(key)
+    else if (this.#pending.size < MAX_PENDING_KEYS) this.#pending.add(key)
+    else if (!this.#pending.has(key)) this.#owesGap = true
+    this.resume()
   }
 
   #sendGap(): boolean {
-    const taken = this.#bus.attempt(new Message(GAP, this.#bus.serverId, this.#owedGap)) !== 'unsent'
-    if (taken) this.#owedGap = undefined
+    const taken = this.#bus.attempt(new Message(GAP, this.#bus.serverId, this.#type), 'handled') !== 'unsent'
+    if (taken) this.#owesGap = false
     return taken
   }
 
@@ -74,9 +96,9 @@ export class Announcer {
     if (!this.#bus.connected) return
     const [key] = this.#pending
     let taken = true
-    if (this.#owedGap !== undefined) taken = this.#sendGap()
+    if (this.#owesGap) taken = this.#sendGap()
     else if (key !== undefined) {
-      taken = this.#bus.attempt(new Message(this.#type, this.#bus.serverId, key)) !== 'unsent'
+      taken = this.#bus.attempt(this.#message(key), 'handled') !== 'unsent'
       if (taken) this.#pending.delete(key)
     }
     this.resume(taken ? 0 : BLOCKED_RETRY_MS)

@@ -1,12 +1,6 @@
-import { CraftbusError } from '../base/errors.ts'
 import { backoff, within } from '../base/timing.ts'
+import type { Read } from './reads.ts'
 
-/** A `Map` fits. Written like this, a cache's type takes in the `undefined` of a missing key. */
-export interface Rows<Value> {
-  get(key: string): Value
-}
-
-export type Read<Value> = (keys: string[]) => Promise<Rows<Value>>
 export type Result<Value> = { values: Value[] } | { error: unknown; timedOut: boolean }
 
 /** With no success between them. A few bad keys must not pass for an outage. */
@@ -14,29 +8,6 @@ const FAILING_CALLS = 8
 const MAX_PROBE_MS = 5000
 /** A hung load may never end, so this is the only way to learn that the database is back. */
 const HUNG_PROBE_MS = 30_000
-
-export function readOneByOne<Value>(load: (key: string) => Value | PromiseLike<Value>): Read<Value> {
-  return async ([key]) => {
-    const value = await load(key as string)
-    return { get: () => value }
-  }
-}
-
-export function readInBatches<Value>(
-  loadMany: (keys: string[]) => Rows<Value> | PromiseLike<Rows<Value>>,
-): Read<Value> {
-  return async (keys) => {
-    const rows = await loadMany([...keys])
-    if (typeof rows?.get !== 'function')
-      throw new CraftbusError('INVALID_ARGUMENT', 'loadMany must return a Map by key')
-    const [first = ''] = rows instanceof Map ? rows.keys() : []
-    if (typeof first === 'string') return rows
-    throw new CraftbusError(
-      'INVALID_ARGUMENT',
-      `loadMany's Map must have the keys as strings, not of type ${typeof first}`,
-    )
-  }
-}
 
 /** The user's load function, and what its latest calls say of the database's health. */
 export class Database<Value> {

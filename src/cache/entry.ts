@@ -19,11 +19,16 @@ export interface Running<Value> extends Stamp {
 export class Entry<Value> {
   readonly key: string
   version = 0
-  loaded: (Stamp & { value: Value; expiresAt: number }) | undefined
+  loaded: (Stamp & { value: Value; startedAt: number }) | undefined
   running: Running<Value> | undefined
   /** Callers who need a load that has not begun yet. */
   waiting: Deferred<Value> | undefined
   pins = 0
+  /** Its last pin is gone, and nobody has asked for it since, so a load that lands is not kept. */
+  released = false
+  usedAt = 0
+  /** The gaps for which it has been re-read since then. */
+  rereads = 0
   /** Whether it is among the recently used. Looking that up costs more as a cache grows. */
   recent = false
   failures = 0
@@ -37,6 +42,11 @@ export class Entry<Value> {
 
   constructor(key: string) {
     this.key = key
+  }
+
+  use(now: number): void {
+    this.usedAt = now
+    this.rereads = 0
   }
 }
 

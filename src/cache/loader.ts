@@ -2,6 +2,7 @@ import { atEndOfTick, backoff, deferred } from '../base/timing.ts'
 import type { Database } from './database.ts'
 import { Entries } from './entries.ts'
 import { type Entry, EntryQueue, MAX_BATCH, type Running, type Stamp } from './entry.ts'
+import { Rereads } from './rereads.ts'
 import { Schedule } from './schedule.ts'
 
 export interface LoaderOptions<Value> {
@@ -14,8 +15,8 @@ export interface LoaderOptions<Value> {
 }
 
 const MAX_RETRY_MS = 10_000
-/** Every member hears of a gap at once, so each waits a random part of this before it re-reads. */
-const GAP_JITTER_MS = 1000
+/** A key that nobody has asked for through this many re-reads is dropped at the next. */
+const MAX_UNUSED_REREADS = 3
 /** Loads that never leave the thread, such as SQLite's, would otherwise hold it for a whole re-read. */
 const TURN_MS = 10
 
@@ -26,8 +27,11 @@ export class Loader<Value> {
   readonly #schedule = new Schedule<Value>()
   /** Those that callers are waiting for. */
   readonly #wanted = new EntryQueue<Value>()
+  readonly #rereads = new Rereads(() => {
+    this.#schedule.reread(this.#epoch)
+    this.#wake()
+  })
   #epoch = 0
-  #gapTimer: NodeJS.Timeout | undefined
   #pumpTimer: NodeJS.Timeout | undefined
   #state: 'idle' | 'gathering' | 'closed' = 'idle'
   #turnEnds: number | undefined
@@ -66,20 +70,12 @@ export class Loader<Value> {
   /** Everything held turns stale now, and is re-read soon. */
   doubtAll(): void {
     this.#epoch++
-    const reread = (): void => {
-      clearTimeout(this.#gapTimer)
-      this.#gapTimer = undefined
-      this.#schedule.rereadBefore = this.#epoch
-      this.#wake()
-    }
-    // A re-read that is under way has had its random wait, and must go back to the pinned keys now.
-    if (this.#schedule.rereading) reread()
-    else if (this.#schedule.lastLoaded) this.#gapTimer ??= setTimeout(reread, Math.random() * GAP_JITTER_MS).unref()
+    if (!this.entries.isEmpty) this.#rereads.request(this.#schedule.rereading)
   }
 
   close(error: Error): void {
     this.#state = 'closed'
-    clearTimeout(this.#gapTimer)
+    this.#rereads.close()
     clearTimeout(this.#pumpTimer)
     for (const entry of this.entries.all()) {
       unschedule(entry)
@@ -110,17 +106,32 @@ export class Loader<Value> {
     const schedule = this.#schedule
     while (this.#wanted.first)
       void this.#load(
-        this.#takeBatch(() => this.#wanted.first),
+        this.#takeBatch(this.#wanted.first, () => this.#wanted.first),
         'foreground',
       )
-    for (let next = schedule.next; next && database.wait === 0 && this.#hasTurn(); next = schedule.next) {
+    for (let next = this.#next(); next && database.wait === 0 && this.#hasTurn(); next = this.#next()) {
       // A probe is one key. Keys that keep failing must not hold the rest back, so it is not the next in line.
-      const batch = database.down ? [this.#take(schedule.lastLoaded ?? next)] : this.#takeBatch(() => schedule.next)
+      const batch = database.down
+        ? [this.#take(schedule.lastLoaded ?? next)]
+        : this.#takeBatch(next, () => this.#next())
       void this.#load(batch, 'background')
     }
     if (!schedule.next || database.wait === Infinity) return
     clearTimeout(this.#pumpTimer)
     this.#pumpTimer = setTimeout(() => this.#wake(), Math.ceil(database.wait)).unref()
+  }
+
+  /** The next to load in the background. Keys that a gap has made stale, and that nobody wants, are dropped on the way. */
+  #next(): Entry<Value> | undefined {
+    for (let entry = this.#schedule.next; entry; entry = this.#schedule.next) {
+      const { loaded, pins, rereads, usedAt } = entry
+      if (!loaded || pins > 0 || loaded.epoch === this.#epoch) return entry
+      const expiresAt = loaded.startedAt + this.#options.maxAge
+      if (rereads < MAX_UNUSED_REREADS && (usedAt >= expiresAt || performance.now() < expiresAt)) return entry
+      entry.loaded = undefined
+      this.entries.file(entry)
+    }
+    return undefined
   }
 
   #hasTurn(): boolean {
@@ -133,9 +144,8 @@ export class Loader<Value> {
     return true
   }
 
-  #takeBatch(next: () => Entry<Value> | undefined): Entry<Value>[] {
-    const first = this.#take(next() as Entry<Value>)
-    const batch = [first]
+  #takeBatch(first: Entry<Value>, next: () => Entry<Value> | undefined): Entry<Value>[] {
+    const batch = [this.#take(first)]
     const size = this.#options.batched ? first.batchSize : 1
     for (let entry = next(); batch.length < size && entry?.batchSize === size; entry = next())
       batch.push(this.#take(entry))
@@ -151,8 +161,8 @@ export class Loader<Value> {
   }
 
   async #load(batch: Entry<Value>[], lane: 'foreground' | 'background'): Promise<void> {
-    const { database, maxAge } = this.#options
-    const expiresAt = performance.now() + maxAge
+    const { database } = this.#options
+    const startedAt = performance.now()
     const result = await database.read(
       batch.map(({ key }) => key),
       lane,
@@ -162,7 +172,7 @@ export class Loader<Value> {
     const open = (): boolean => this.#state !== 'closed'
     if ('values' in result) {
       for (const [index, entry] of batch.entries())
-        if (open()) this.#land(entry, result.values[index] as Value, expiresAt)
+        if (open()) this.#land(entry, result.values[index] as Value, startedAt)
     } else {
       const split = batch.length > 1 && !result.timedOut && !database.down
       const retryMs = backoff(batch[0]?.failures ?? 0, MAX_RETRY_MS)
@@ -175,19 +185,22 @@ export class Loader<Value> {
     this.#wake()
   }
 
-  #land(entry: Entry<Value>, value: Value, expiresAt: number): void {
+  #land(entry: Entry<Value>, value: Value, startedAt: number): void {
     const { version, epoch, result } = entry.running as Running<Value>
     const { maxAge, loaded } = this.#options
     const previous = entry.loaded
-    entry.loaded = { value, version, epoch, expiresAt }
+    result?.resolve(value)
+    if (entry.released) return void this.#release(entry)
+    if (previous && previous.epoch < epoch && !result) entry.rereads++
+    entry.loaded = { value, version, epoch, startedAt }
     entry.failures = 0
     entry.batchSize = MAX_BATCH
-    result?.resolve(value)
     if (this.#release(entry)) {
-      this.#schedule.file(entry, version !== entry.version ? 'changed' : epoch !== this.#epoch ? 'due' : 'settled')
+      const afterGap = this.#rereads.isPutOff ? 'overtaken' : 'due'
+      this.#schedule.file(entry, version !== entry.version ? 'changed' : epoch !== this.#epoch ? afterGap : 'settled')
       // Early enough to land before the value expires, and spread so that players who joined together drift apart.
       if (entry.pins > 0 && Number.isFinite(maxAge))
-        this.#refreshIn(entry, expiresAt - performance.now() - maxAge * (0.15 + Math.random() * 0.15))
+        this.#refreshIn(entry, startedAt + maxAge * (0.7 + Math.random() * 0.15) - performance.now())
     }
     loaded(entry.key, value, previous)
   }

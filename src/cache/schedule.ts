@@ -3,15 +3,17 @@ import { type Entry, EntryQueue } from './entry.ts'
 /**
  * - `changed`: known to be out of date
  * - `due`: may be, through its age, a failed load, or a gap while it was loading
+ * - `overtaken`: a gap came while it was loading, and the re-read for that has been put off
  * - `settled`: was fresh when its load landed
  */
-export type Standing = 'changed' | 'due' | 'settled'
+export type Standing = 'changed' | 'due' | 'overtaken' | 'settled'
 
 type Queues<Value> = Record<Standing, EntryQueue<Value>>
 
 const newQueues = <Value>(): Queues<Value> => ({
   changed: new EntryQueue(),
   due: new EntryQueue(),
+  overtaken: new EntryQueue(),
   settled: new EntryQueue(),
 })
 
@@ -21,7 +23,7 @@ const newQueues = <Value>(): Queues<Value> => ({
  */
 export class Schedule<Value> {
   /** Settled entries from before this epoch are to be re-read. */
-  rereadBefore = 0
+  #rereadBefore = 0
   readonly #pinned = newQueues<Value>()
   readonly #others = newQueues<Value>()
 
@@ -39,6 +41,11 @@ export class Schedule<Value> {
     return this.#others.settled.last ?? this.#pinned.settled.last
   }
 
+  reread(before: number): void {
+    this.#rereadBefore = before
+    for (const { overtaken, due } of [this.#pinned, this.#others]) while (overtaken.first) due.add(overtaken.first)
+  }
+
   file(entry: Entry<Value>, standing: Standing): void {
     const queues = entry.pins > 0 ? this.#pinned : this.#others
     if (entry.queue !== queues.changed) queues[standing].add(entry)
@@ -49,6 +56,6 @@ export class Schedule<Value> {
   }
 
   #stale({ settled: { first } }: Queues<Value>): Entry<Value> | undefined {
-    return first && (first.loaded?.epoch ?? 0) < this.rereadBefore ? first : undefined
+    return first && (first.loaded?.epoch ?? 0) < this.#rereadBefore ? first : undefined
   }
 }

@@ -1,15 +1,15 @@
 import { EventEmitter } from 'node:events'
 import { isDeepStrictEqual } from 'node:util'
-import { CraftbusError, MAX_DELAY_MS, requireInRange } from '../base/errors.ts'
+import { CraftbusError, MAX_DELAY_MS, requireFunction, requireInRange } from '../base/errors.ts'
 import { type Logger, QuietLog } from '../base/logger.ts'
 import { clip } from '../base/text.ts'
-import { requireFunction } from '../bus/handlers.ts'
 import type { MessageBus } from '../bus/message-bus.ts'
-import type { Gap } from '../bus/transport.ts'
 import { Announcer } from './announcer.ts'
-import { Database, type Rows, readInBatches, readOneByOne } from './database.ts'
+import { Database } from './database.ts'
+import { DEAF_TRUST_MS, DeafWatch } from './deaf-watch.ts'
 import type { Entry } from './entry.ts'
 import { Loader } from './loader.ts'
+import { type Rows, readInBatches, readOneByOne } from './reads.ts'
 
 export interface SyncedCacheOptions<Value> {
   /** The message type that says a key has changed. The payload is the key. */
@@ -48,6 +48,9 @@ export class SyncedCache<Value> extends EventEmitter<CacheEvents<Value>> {
   readonly #type: string
   readonly #loader: Loader<Value>
   readonly #announcer: Announcer
+  readonly #maxAge: number
+  readonly #heardUntil: () => number
+  readonly #deafWatch: DeafWatch
   readonly #log: QuietLog
   readonly #detach: () => void
   #closed = false
@@ -60,6 +63,11 @@ export class SyncedCache<Value> extends EventEmitter<CacheEvents<Value>> {
     this.#type = type
     this.#log = new QuietLog(bus.logger)
     this.#announcer = new Announcer(bus, type)
+    this.#maxAge = maxAge === 0 || maxAge === Infinity ? Infinity : requireInRange('maxAge', maxAge, 1, MAX_DELAY_MS)
+    this.#heardUntil = () => bus.heardUntil(type)
+    this.#deafWatch = new DeafWatch(this.#heardUntil, () => {
+      for (const entry of this.#loader.entries.pinned()) this.#loader.refresh(entry, 'due')
+    })
     this.#loader = new Loader({
       database: new Database(
         loadMany
@@ -69,7 +77,7 @@ export class SyncedCache<Value> extends EventEmitter<CacheEvents<Value>> {
         requireInRange('loadTimeout', loadTimeout, 1, MAX_DELAY_MS),
       ),
       batched: Boolean(loadMany),
-      maxAge: maxAge === 0 || maxAge === Infinity ? Infinity : requireInRange('maxAge', maxAge, 1, MAX_DELAY_MS),
+      maxAge: this.#maxAge,
       maxEntries: Math.floor(requireInRange('maxEntries', maxEntries, 1, 2 ** 24)),
       loaded: (key, value, previous) => {
         if (this.listenerCount('change') === 0 || (previous && isDeepStrictEqual(previous.value, value))) return
@@ -80,16 +88,15 @@ export class SyncedCache<Value> extends EventEmitter<CacheEvents<Value>> {
         bus.emitOn(this, 'loadError', { key, error })
       },
     })
-    // What was read before the bus could hear is as suspect as what was held through a gap.
-    const resync = (gap?: Gap): void => {
-      this.#announcer.resume()
-      if ((gap?.type ?? type) === type) this.#loader.doubtAll()
-    }
-    const unsubscribe = bus.subscribe(type, ({ payload }) => this.#invalidate(payload))
-    bus.on('gap', resync).on('ready', resync)
+    const retry = (): void => this.#announcer.resume()
+    const unwatch = bus.watchers.add(type, {
+      changed: (key) => this.#invalidate(key),
+      doubt: () => this.#loader.doubtAll(),
+    })
+    bus.on('ready', retry)
     this.#detach = () => {
-      unsubscribe()
-      bus.off('gap', resync).off('ready', resync)
+      unwatch()
+      bus.off('ready', retry)
     }
   }
 
@@ -101,7 +108,7 @@ export class SyncedCache<Value> extends EventEmitter<CacheEvents<Value>> {
   /** A value from a load that began after the last change known now. Rejects if that load fails. */
   async get(key: string): Promise<Value> {
     const entry = this.#loader.entries.useOrAdd(this.#check(key))
-    return entry.loaded && this.#isFresh(entry) ? entry.loaded.value : this.#loader.read(entry)
+    return this.#use(entry) === 'fresh' ? (entry.loaded?.value as Value) : this.#loader.read(entry)
   }
 
   /** What is held now, without waiting. `stale` means that a newer value may exist, and is being fetched. */
@@ -109,10 +116,10 @@ export class SyncedCache<Value> extends EventEmitter<CacheEvents<Value>> {
     const entry = this.#loader.entries.use(key)
     if (!entry?.loaded) return undefined
     const { value } = entry.loaded
-    const stale = !this.#isFresh(entry)
-    // Any other cause of staleness has its re-read on the way.
-    if (stale && this.#loader.isCurrent(entry, entry.loaded)) this.#loader.refresh(entry, 'due')
-    return { value, stale }
+    const state = this.#use(entry)
+    // One that has changed has its re-read on the way.
+    if (state === 'old') this.#loader.refresh(entry, 'due')
+    return { value, stale: state !== 'fresh' }
   }
 
   /**
@@ -121,28 +128,19 @@ export class SyncedCache<Value> extends EventEmitter<CacheEvents<Value>> {
    */
   async update<Result>(key: string, save: () => Result | PromiseLike<Result>): Promise<Result> {
     this.#check(key)
-    requireFunction('save', save)
-    let result: Result
-    try {
-      result = await save()
-    } finally {
-      this.#invalidate(key)
-      this.#announcer.announce(key)
-    }
+    const result = await this.#announcer.around(key, requireFunction('save', save))
     if (!this.#closed) await this.get(key).catch(() => {})
     return result
   }
 
   /** For a write that did not go through `update`. Call it after the commit. */
   announce(key: string): void {
-    this.#invalidate(this.#check(key))
-    this.#announcer.announce(key)
+    this.#announcer.announce(this.#check(key))
   }
 
   /** For a bulk edit: every member's cache of this type re-reads all that it holds. Call it after the commit. */
   announceAll(): void {
     this.#check('')
-    this.#loader.doubtAll()
     this.#announcer.announceAll()
   }
 
@@ -154,11 +152,15 @@ export class SyncedCache<Value> extends EventEmitter<CacheEvents<Value>> {
     entry.version++
     entries.file(entry)
     void this.#loader.read(entry)
+    this.#deafWatch.pinned()
     let pinned = true
     return () => {
       if (!pinned || this.#closed) return
       pinned = false
-      if (--entry.pins === 0) entry.loaded = undefined
+      this.#deafWatch.released()
+      if (--entry.pins > 0) return
+      entry.loaded = undefined
+      entry.released = true
       entries.file(entry)
     }
   }
@@ -168,6 +170,7 @@ export class SyncedCache<Value> extends EventEmitter<CacheEvents<Value>> {
     if (this.#closed) return
     this.#closed = true
     this.#detach()
+    this.#deafWatch.close()
     if (!this.#announcer.close())
       this.#log.warn('close', `Closed the ${this.#type} cache with changes that no other member was told of`)
     this.#loader.close(new CraftbusError('CLOSED', 'The cache was closed'))
@@ -181,13 +184,19 @@ export class SyncedCache<Value> extends EventEmitter<CacheEvents<Value>> {
   }
 
   #invalidate(key: string): void {
-    const entry = this.#loader.entries.find(key)
-    if (!entry) return
-    entry.version++
-    this.#loader.refresh(entry, 'changed')
+    for (const entry of this.#loader.entries.alike(key)) {
+      entry.version++
+      this.#loader.refresh(entry, 'changed')
+    }
   }
 
-  #isFresh(entry: Entry<Value>): boolean {
-    return this.#loader.isCurrent(entry, entry.loaded) && performance.now() < (entry.loaded?.expiresAt ?? 0)
+  /** An `old` value has no known change, but may have one that nobody announced, or that this member could not hear. */
+  #use(entry: Entry<Value>): 'fresh' | 'old' | 'changed' {
+    const { loaded } = entry
+    const now = performance.now()
+    entry.use(now)
+    if (!loaded || !this.#loader.isCurrent(entry, loaded)) return 'changed'
+    const age = now - loaded.startedAt
+    return age < this.#maxAge && (age < DEAF_TRUST_MS || now - this.#heardUntil() < DEAF_TRUST_MS) ? 'fresh' : 'old'
   }
 }

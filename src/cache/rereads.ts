@@ -1,0 +1,40 @@
+/** Every member hears of a gap at once, so each waits a random part of this before it re-reads. */
+const JITTER_MS = 1000
+/** So many re-reads may follow each other closely. After that, gaps merge into one re-read in this time. */
+const PACE = { burst: 3, ms: 5000 }
+
+/** When a cache re-reads after a gap. */
+export class Rereads {
+  readonly #start: () => void
+  #next: { timer: NodeJS.Timeout; isPaced: boolean } | undefined
+  /** When the re-reads so far are paid for, at the pace. */
+  #paidAt = -Infinity
+
+  constructor(start: () => void) {
+    this.#start = start
+  }
+
+  /** Whether gaps are coming so fast that the next re-read has been put off. */
+  get isPutOff(): boolean {
+    return this.#next?.isPaced ?? false
+  }
+
+  /** One that is under way has had its random wait, and goes back to the pinned keys at once. */
+  request(isUnderWay: boolean): void {
+    if (this.#next) return
+    const wait = Math.max(0, this.#paidAt - performance.now() - (PACE.burst - 1) * PACE.ms)
+    if (isUnderWay && wait === 0) return void this.#begin()
+    const timer = setTimeout(() => this.#begin(), wait + Math.random() * JITTER_MS).unref()
+    this.#next = { timer, isPaced: wait > 0 }
+  }
+
+  close(): void {
+    clearTimeout(this.#next?.timer)
+  }
+
+  #begin(): void {
+    this.#next = undefined
+    this.#paidAt = Math.max(this.#paidAt, performance.now()) + PACE.ms
+    this.#start()
+  }
+}
