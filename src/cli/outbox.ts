@@ -1,52 +1,108 @@
 import { existsSync } from 'node:fs'
-import type { Command } from 'commander'
-import { requireUserType } from '../bus/handlers.ts'
+import { type Command, Option } from 'commander'
 import { Config } from '../daemon/config.ts'
-import { readOutbox } from '../daemon/secrets.ts'
+import { openOutboxAs, readOutbox } from '../daemon/secrets.ts'
+import { Installer } from '../edges/outbox/installer.ts'
+import { mysqlDialect } from '../edges/outbox/mysql-sql.ts'
+import { printedSql } from '../edges/outbox/sql-text.ts'
+import type { OutboxDatabase } from '../edges/outbox/table.ts'
+import type { Watch } from '../edges/outbox/watch.ts'
+import { requireWatchable, requireWatchType } from '../edges/outbox/watch-names.ts'
 import { requireChannel } from '../message/channel.ts'
-import { mysqlSql } from '../outbox/mysql-sql.ts'
-import { MAX_TYPE_LENGTH, TABLE, type Trigger } from '../outbox/table.ts'
-import { configOption, examples, fail, print, printJson } from './terminal.ts'
+import { configOption, examples, fail, print, printJson, show } from './terminal.ts'
 
-type Options = Partial<Trigger> & { config: string; json?: boolean }
+interface Options extends Partial<Pick<Watch, 'table' | 'key' | 'type' | 'channel'>> {
+  config: string
+  urlEnv?: string
+  json?: boolean
+}
 
 export function addOutbox(program: Command): void {
-  program
+  const outbox = program
     .command('outbox')
-    .description('set up the table that the relay publishes from')
-    .command('sql')
-    .description("print the outbox table, and triggers that announce a table's changes. It runs nothing")
-    .addOption(configOption("the relay's config. Without one, the SQL is for MySQL and MariaDB"))
-    .option('--table <name>', 'the table whose changes to announce')
+    .description('set up the table and the triggers that the relay publishes from')
+  const add = (name: string, description: string, config?: string): Command =>
+    outbox
+      .command(name)
+      .description(description)
+      .addOption(configOption(config))
+      .addOption(new Option('--url-env <name>', 'a variable with the URL of an account that has more rights'))
+      .option('--json', 'print JSON')
+  add('install', 'make the outbox table and the triggers match the config. It can be run again at any time')
+    .addHelpText('after', examples('outbox install', 'outbox install --url-env ADMIN_URL'))
+    .action((options: Options) => change('install', options))
+  add('remove', "drop craftbus's triggers, and then the outbox table with any rows that wait in it")
+    .addHelpText('after', examples('outbox remove'))
+    .action((options: Options) => change('remove', options))
+  add(
+    'sql',
+    'print what install would run. It changes nothing',
+    "the relay's config. Without one, the SQL is for MySQL",
+  )
+    .option('--table <name>', "print triggers for this table, instead of the config's")
     .option('--key <column>', 'its column whose value is the payload')
     .option('--type <type>', 'the message type')
     .option('--channel <channel>', 'needed unless the config has exactly one')
-    .option('--json', 'print JSON')
     .addHelpText(
       'after',
       examples('outbox sql | mysql network', 'outbox sql --table selections --key uuid --type selection-changed'),
     )
-    .action(run)
+    .action(printSql)
 }
 
-function run(options: Options, command: Command): void {
+async function change(action: 'install' | 'remove', options: Options): Promise<void> {
+  const changes: string[] = []
+  const { warnings, definer } = await installerFor(new Config(options.config), options)[action]((what) => {
+    changes.push(what)
+    if (!options.json) print(show(`${what}.`))
+  })
+  if (options.json) return printJson({ changes, warnings, definer })
+  warn(warnings)
+  if (definer) print(show(`The triggers run as ${definer}. Writes to their tables fail if it is dropped or renamed.`))
+  const done = action === 'install' ? 'The database matches the config.' : 'The database holds no outbox.'
+  print(show(changes.length > 0 ? done : `Nothing to change. ${done}`, 'green'))
+}
+
+async function printSql(options: Options, command: Command): Promise<void> {
   const named = command.getOptionValueSource('config') !== 'default'
   const config = named || existsSync(options.config) ? new Config(options.config) : undefined
-  const trigger = triggerOf(options, config?.settings.channels)
-  const database = config && readOutbox(config)?.database
-  const sql = database ? database.sql(trigger) : mysqlSql(undefined, trigger)
+  const watch = watchOf(options, config?.settings.channels)
+  const { sql, warnings } =
+    !watch && config?.watches.length
+      ? await installerFor(config, options).sql()
+      : { sql: printedSql((config && readOutbox(config)?.database.dialect) ?? mysqlDialect(), watch), warnings: [] }
+  warn(warnings)
   if (options.json) printJson({ sql })
   else print(sql)
 }
 
-function triggerOf({ table, key, type, channel }: Options, channels: string[] | undefined): Trigger | undefined {
+function warn(warnings: string[]): void {
+  for (const warning of warnings) console.error('%s', show(`Warning: ${warning}`))
+}
+
+function installerFor(config: Config, { urlEnv }: Options): Installer {
+  const own = readOutbox(config)?.database ?? fail(`${config.file.path} needs an [outbox] section with a url`)
+  return new Installer(own, config.watches, urlEnv === undefined ? own : adminOf(config, own, urlEnv))
+}
+
+/** No error repeats the name, since it may be a URL that was given in its place. */
+function adminOf(config: Config, own: OutboxDatabase, variable: string): OutboxDatabase {
+  const url = process.env[variable]?.trim()
+  if (!url) fail('--url-env takes the name of an environment variable that holds a URL, and that one is not set')
+  const admin = openOutboxAs(config, url)
+  // An admin may well reach the same server by another address.
+  const nameOf = ({ location }: OutboxDatabase): string => location.slice(location.indexOf('/'))
+  if (nameOf(admin) !== nameOf(own)) fail(`--url-env must name the config's database, which is at ${own.location}`)
+  return admin
+}
+
+function watchOf({ table, key, type, channel }: Options, channels: string[] | undefined): Watch | undefined {
   if ([table, key, type, channel].every((option) => option === undefined)) return undefined
   if (!table || !key || !type) return fail('Triggers need all of --table, --key and --type')
-  if (table.toLowerCase() === TABLE) fail('--table must be a table of your own, not the outbox')
-  if (requireUserType(type).length > MAX_TYPE_LENGTH) fail(`--type may have at most ${MAX_TYPE_LENGTH} characters`)
+  const names = { table: requireWatchable(table), key, type: requireWatchType(type) }
   const chosen = channel?.toLowerCase() ?? (channels?.length === 1 ? channels[0] : undefined)
   if (chosen === undefined)
     return fail(`Say which channel, with --channel${channels ? `: ${channels.join(', ')}` : ''}`)
   if (channels && !channels.includes(chosen)) fail(`${chosen} is not in the relay's channels: ${channels.join(', ')}`)
-  return { table, key, type, channel: requireChannel(chosen) }
+  return { ...names, channel: requireChannel(chosen) }
 }

@@ -1,11 +1,9 @@
-import { type Logger, log } from '../base/logger.ts'
-import { clip } from '../base/text.ts'
-import { encodedSize, isBlank, MAX_MESSAGE_BYTES, Message } from '../message/message.ts'
-import { GAP, isReserved, OUTBOX_ORIGIN } from '../message/reserved.ts'
-import { TRAILER_RESERVE } from '../message/trailer.ts'
+import { type Logger, log } from '../../base/logger.ts'
+import { clip } from '../../base/text.ts'
+import { encodedSize, isBlank, MAX_MESSAGE_BYTES, Message } from '../../message/message.ts'
+import { GAP, isReserved, OUTBOX_ORIGIN } from '../../message/reserved.ts'
 import type { Row } from './table.ts'
 
-const MAX_BYTES = MAX_MESSAGE_BYTES - TRAILER_RESERVE
 /** Rows that fail for one reason within this time share a line. */
 const LINE_MS = 1000
 const MAX_IDS_IN_LINE = 50
@@ -14,7 +12,7 @@ const REASONS = {
   channel: "the channel is not in the relay's channels",
   blank: 'the type is blank',
   reserved: `of the types that start with "craftbus:", a row may have only ${GAP}`,
-  size: `it is too large, since a message holds ${MAX_BYTES} bytes. Publish a key, not the data`,
+  size: `it is too large, since a message holds ${MAX_MESSAGE_BYTES} bytes. Publish a key, not the data`,
 }
 type Reason = keyof typeof REASONS
 
@@ -24,7 +22,7 @@ export function messageOf({ channel, type, payload }: Row, channels: ReadonlySet
   if (isBlank(type)) return 'blank'
   if (isReserved(type) && type !== GAP) return 'reserved'
   const message = new Message(type, OUTBOX_ORIGIN, payload)
-  return encodedSize(message) > MAX_BYTES ? 'size' : message
+  return encodedSize(message) > MAX_MESSAGE_BYTES ? 'size' : message
 }
 
 /** Counts and logs the rows that cannot be published. */
