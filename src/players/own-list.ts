@@ -1,0 +1,96 @@
+import { randomBytes } from 'node:crypto'
+import { CraftbusError } from '../base/errors.ts'
+import type { MessageBus } from '../bus/message-bus.ts'
+import { type Claim, type Claims, idOf, type Player } from './claims.ts'
+import { Gatherer } from './gatherer.ts'
+import { inParts, MAX_PLAYERS, type Note, PLAYERS, type Row, rowOf } from './notes.ts'
+
+/** This server's players, and all that it tells the other directories. */
+export class OwnList {
+  /** False once a note could not be sent, until an `ask` has been. */
+  isTold = true
+  readonly states = new Gatherer((to) => this.say({ op: 'state' }, to))
+  readonly lists = new Gatherer((to) => this.#sendList(to))
+  readonly #bus: MessageBus
+  readonly #claims: Claims
+  readonly #unsent: () => void
+  readonly #run = randomBytes(8).toString('hex')
+  readonly #own = new Map<string, Claim>()
+  /** This tick's changes, which leave together. */
+  readonly #changed = new Map<string, Player>()
+  #version = 0
+
+  constructor(bus: MessageBus, claims: Claims, unsent: () => void) {
+    this.#bus = bus
+    this.#claims = claims
+    this.#unsent = unsent
+  }
+
+  /** Returns the function that removes them, which does nothing once they have been added again. */
+  add(uuid: string, name: string): () => void {
+    if (this.#own.size >= MAX_PLAYERS && !this.#own.has(idOf(uuid)))
+      throw new CraftbusError('INVALID_ARGUMENT', `A server can list at most ${MAX_PLAYERS} players`)
+    const player = Object.freeze({ uuid, name, serverId: this.#bus.serverId })
+    this.#claim(player, performance.now())
+    return () => {
+      if (this.#own.get(idOf(uuid))?.player === player) this.#set(player, undefined)
+    }
+  }
+
+  /** Another server's claim has come. One that is surely older must not win only because it was unknown here. */
+  defend(id: string, rival: Claim): void {
+    const own = this.#own.get(id)
+    if (own && rival.since < own.since && this.#claims.best(id) === own && rival.turn >= own.turn)
+      this.#claim(own.player, own.since, rival.turn)
+  }
+
+  /** To one member, or else to all. */
+  say(note: Omit<Note, 'run' | 'version'>, to?: string): void {
+    const bus = this.#bus
+    const payload = JSON.stringify({ ...note, run: this.#run, version: this.#version })
+    // A bus that is not registered would log each one, and says `ready` when it is.
+    if (bus.registered && (to === undefined ? bus.publish(PLAYERS, payload) : bus.send(to, PLAYERS, payload))) return
+    this.isTold = false
+    this.#unsent()
+  }
+
+  close(): void {
+    for (const { player } of this.#own.values()) this.#set(player, undefined)
+    this.#flush()
+    this.states.close()
+    this.lists.close()
+  }
+
+  #claim(player: Player, since: number, above = this.#claims.best(idOf(player.uuid))?.turn ?? 0): void {
+    this.#set(player, { player, since, turn: above + 1 })
+  }
+
+  #set(player: Player, claim: Claim | undefined): void {
+    const id = idOf(player.uuid)
+    const old = this.#own.get(id)
+    if (claim) this.#own.set(id, claim)
+    else this.#own.delete(id)
+    if (this.#changed.size === 0) queueMicrotask(() => this.#flush())
+    this.#changed.set(id, player)
+    this.#claims.replace(id, old, claim)
+  }
+
+  #flush(): void {
+    if (this.#changed.size === 0) return
+    const rows = Array.from(this.#changed, ([id, { uuid }]): Row => {
+      const claim = this.#own.get(id)
+      return claim ? rowOf(claim) : [uuid]
+    })
+    this.#changed.clear()
+    for (const part of inParts(rows)) {
+      this.#version++
+      this.say({ op: 'change', rows: part })
+    }
+  }
+
+  #sendList(to: string | undefined): void {
+    this.#flush()
+    const parts = inParts(Array.from(this.#own.values(), rowOf))
+    for (const [part, rows] of parts.entries()) this.say({ op: 'list', rows, part, parts: parts.length }, to)
+  }
+}
