@@ -1,5 +1,6 @@
 import { matches } from '../base/text.ts'
 import { checkBackends } from './checks/backends.ts'
+import { checkDepartures } from './checks/departures.ts'
 import { checkMembers } from './checks/members.ts'
 import { checkOutbox } from './checks/outbox.ts'
 import { checkProxyFile } from './checks/proxy-file.ts'
@@ -7,7 +8,7 @@ import { checkRelay } from './checks/relay.ts'
 import type { Facts } from './facts.ts'
 import type { Finding } from './report.ts'
 
-const CHECKS = [checkRelay, checkBackends, checkMembers, checkProxyFile, checkOutbox]
+const CHECKS = [checkRelay, checkBackends, checkDepartures, checkMembers, checkProxyFile, checkOutbox]
 
 /** Names what the facts show, with its fix: first the faults, then the notes. */
 export function diagnose(facts: Facts): Finding[] {

@@ -1,6 +1,5 @@
-// A command may be newer or older than the relay that it asks. So a field keeps its name, and a new one is optional.
 import type { Address } from '../base/address.ts'
-import type { Finding, OutboxStatus } from './report.ts'
+import type { Departure, Finding, OutboxStatus } from './report.ts'
 
 export const PROXY_NAMES = { velocity: 'Velocity', bungeecord: 'BungeeCord', gate: 'Gate' } as const
 
@@ -9,18 +8,29 @@ export interface Facts {
   channels: string[]
   backends: BackendFacts[]
   /** The servers in the proxy's own file, whichever proxy it is, or why they could not be read. */
-  velocity?: Record<string, Address> | string | undefined
+  proxyEntries?: Record<string, Address> | string | undefined
   /** That file's entries for Unix sockets. */
   unixEntries?: string[] | undefined
   proxy?: { configured: string; ofFile?: keyof typeof PROXY_NAMES | undefined }
   /** Only from a running relay. */
-  services: { name: string; linked: boolean; malformed: boolean; notAllowed?: boolean; fleet?: string | undefined }[]
+  services: { name: string; linked: boolean }[]
   /** The names and patterns under which `[services]` lets members link. */
   linkNames?: string[]
   /** Names that two live links of a fleet use. */
   duplicateLinks?: string[]
-  refusedLinks?: { name: string | undefined; address: string; reason: string; times: number; kind: string }[]
+  refusedLinks?: {
+    name: string | undefined
+    address: string
+    reason: string
+    times: number
+    kind: string
+    linkedSince: boolean
+  }[]
   unsteadyLinks?: { name: string; times: number; kind: string; lastFault: string | undefined }[]
+  refusedPosts?: { kind: string; name: string; status: number; error: string; times: number; acceptedSince: boolean }[]
+  /** The members of each section that have had a message refused within ten minutes. */
+  refusedMessages?: { section: string; reason: 'malformed' | 'not-allowed'; members: string[] }[]
+  departures?: Departure[]
   /** What the config says that is probably not meant. */
   configWarnings?: Finding[]
   /** The keys of the config whose files have changed. */
@@ -28,6 +38,8 @@ export interface Facts {
   outOfFiles?: boolean
   broker?: { down: boolean; malformed: boolean; conflicts: string[] } | undefined
   outbox?: OutboxStatus | undefined
+  /** From comparing the config with the outbox's database. */
+  outboxFindings?: Finding[] | undefined
   /** What is wrong with the relay itself. */
   relay?: 'down' | 'config-changed' | undefined
   ignore: string[]
@@ -53,13 +65,15 @@ export interface BackendFacts {
     carriers: number
     listening: string[]
     /** Whether it lists its channels at all. */
-    announces?: boolean
+    announces: boolean
     /** By channel, the server id that it last sent under. */
     origins: [channel: string, id: string][]
     malformed: boolean
     overflow: boolean
-    forged?: number
-    abandonedLogins?: number
+    forged: number
+    /** The last few players who did that. */
+    forgers: string[]
+    abandonedLogins: number
     refusals?: { count: number; reason: string; aboutForwarding: boolean } | undefined
   }
 }

@@ -1,24 +1,32 @@
 import type { Finding } from './report.ts'
 
-/** Fewer than this from one check are each told in full. */
+/** Fewer than this with one cause are each told in full. */
 const MANY = 4
 
 export interface FindingGroup {
   first: Finding
-  /** The ids of the others from the same check, at the same level. */
-  alike: string[]
+  /** The others from the same check, at the same level, with the same cause. */
+  alike: Finding[]
+}
+
+/** The cause, without whom it is about, their address, and how often it happened. */
+function likenessOf({ id, level, cause }: Finding): string {
+  const [check, ...subjects] = id.split('/')
+  const names = subjects.filter(Boolean).map((subject) => subject.replace(/[$()*+.?[\\\]^{|}]/g, '\\$&'))
+  const particulars = [...names.map((name) => `(?<!\\w)${name}(?!\\w)`), '\\S+:\\d+', '\\d+ [a-z]+', '\\d+']
+  return `${level} ${check} ${cause.replace(new RegExp(particulars.join('|'), 'g'), '')}`
 }
 
 /** So that 300 empty servers do not bury the one that is down. */
 export function groupFindings(findings: Finding[]): FindingGroup[] {
-  const byCheck = new Map<string, Finding[]>()
+  const byCause = new Map<string, Finding[]>()
   for (const finding of findings) {
-    const key = `${finding.level} ${finding.id.split('/')[0]}`
-    byCheck.set(key, [...(byCheck.get(key) ?? []), finding])
+    const key = likenessOf(finding)
+    byCause.set(key, [...(byCause.get(key) ?? []), finding])
   }
-  return [...byCheck.values()].flatMap((same) =>
+  return [...byCause.values()].flatMap((same) =>
     same.length < MANY
       ? same.map((first) => ({ first, alike: [] }))
-      : { first: same[0] as Finding, alike: same.slice(1).map(({ id }) => id) },
+      : { first: same[0] as Finding, alike: same.slice(1) },
   )
 }

@@ -1,9 +1,10 @@
 import { isDrop } from '../relay/envelope.ts'
+import type { Membership } from './membership.ts'
 import type { Monitor } from './monitor.ts'
 import type { BackendStatus, Status } from './report.ts'
 
-export interface Gauges extends Pick<Status, 'broker' | 'outbox'> {
-  backends: Omit<BackendStatus, 'up' | 'condition' | 'links'>[]
+export interface Gauges extends Pick<Status, 'broker' | 'outbox' | 'deaf'> {
+  backends: Omit<BackendStatus, 'condition' | 'links'>[]
   /** One for each `[services]` section. */
   services: { name: string; links: number }[]
 }
@@ -22,7 +23,11 @@ function family(suffix: string, help: string, samples: Sample[]): string {
 }
 
 /** Prometheus text, built at each scrape, so that routing pays only for plain counters. */
-export function renderMetrics({ tallies }: Monitor, { backends, services, broker, outbox }: Gauges): string {
+export function renderMetrics(
+  { tallies }: Monitor,
+  membership: Membership,
+  { backends, services, broker, outbox, deaf }: Gauges,
+): string {
   const perEndpoint = (field: 'published' | 'delivered'): Sample[] =>
     tallies.map((tally) => [tally[field], { kind: tally.kind, name: tally.name }])
   const perReason = (drops: boolean): Sample[] =>
@@ -43,17 +48,40 @@ export function renderMetrics({ tallies }: Monitor, { backends, services, broker
     family('carriers', 'Players who could carry a message', perBackend('carriers')),
     family('queued', 'Messages waiting', perBackend('queued')),
     family('links', 'Open links of a service', links),
+    ...memberFamilies(membership, deaf),
     ...(broker ? [family('broker_up', 'Whether the broker is connected', [[Number(broker.connected)]])] : []),
     ...(outbox ? outboxFamilies(outbox) : []),
   ].join('\n')
 }
 
-function outboxFamilies({ role, backlog, rejected, lastError }: NonNullable<Status['outbox']>): string[] {
+function memberFamilies({ departures, resumes, gaps }: Membership, deaf: Status['deaf']): string[] {
+  const left = [...departures.totals.values()].map(({ name, how, count }): Sample => [count, { name, how }])
+  const resumed = resumes.map(({ section, count }): Sample => [count, { name: section }])
+  const causes = gaps.map(({ cause, count }): Sample => [count, { cause }])
+  const unhearing = deaf.map(({ channel, cause, members }): Sample => [members, { channel, cause }])
+  return [
+    family('departures_total', 'Linked members that left a channel', left),
+    family('resumes_total', 'Links that carried on where they left off', resumed),
+    family('gaps_total', 'Times that linked members were told to re-read', causes),
+    family('deaf_members', 'Linked members for whom the relay cannot hear everything', unhearing),
+  ]
+}
+
+function outboxFamilies({
+  role,
+  stalledMs,
+  backlog,
+  unannounced = [],
+  rejected,
+  lastError,
+}: NonNullable<Status['outbox']>): string[] {
+  const isUp = (role === 'reader' || role === 'standby') && stalledMs === undefined
   const failedAt = lastError ? Date.parse(lastError.time) / 1000 : 0
   return [
-    family('outbox_up', 'Whether the outbox can be read', [[Number(role === 'reader' || role === 'standby')]]),
+    family('outbox_up', 'Whether the outbox can be read', [[Number(isUp)]]),
     family('outbox_reader', 'Whether this relay is the one that reads', [[Number(role === 'reader')]]),
-    family('outbox_backlog', 'Rows that wait, as last counted', [[backlog]]),
+    family('outbox_backlog', 'Rows that wait, as last counted', backlog === null ? [] : [[backlog]]),
+    family('outbox_unannounced_types', 'Types whose triggers are missing or broken', [[unannounced.length]]),
     family('outbox_last_error_timestamp_seconds', 'When reading last failed, or 0', [[failedAt]]),
     family('outbox_rejected_total', 'Rows that could not be published', [[rejected]]),
   ]

@@ -1,10 +1,12 @@
 import type { Logger } from '../base/logger.ts'
 import { every, RECENT_MS } from '../base/timing.ts'
+import { isTracking } from '../message/reserved.ts'
 import { type Delivery, type Envelope, isDrop, type Outcome, type Source } from '../relay/envelope.ts'
 import type { Observer } from '../relay/router.ts'
 import type { DropCount, Status } from './report.ts'
 
 const SAMPLES = 120
+const MAX_FORGERS = 5
 
 interface Missed {
   count: number
@@ -21,6 +23,8 @@ class Tally {
   readonly missed = new Map<Outcome, Missed>()
   /** By channel, the server id in a backend's latest message. */
   readonly origins = new Map<string, string>()
+  /** The players who last forged a message there, newest first. */
+  forgers: string[] = []
 
   constructor(kind: Source['kind'], name: string) {
     this.kind = kind
@@ -28,11 +32,11 @@ class Tally {
   }
 
   /** Returns the count of a skip or a drop. */
-  count(outcome: Outcome, now: number, messages = 1): Missed | undefined {
-    if (outcome === 'sent') this.delivered += messages
+  count(outcome: Outcome, now: number): Missed | undefined {
+    if (outcome === 'sent') this.delivered++
     if (outcome === 'sent' || outcome === 'queued') return undefined
     const missed = this.note(outcome, now)
-    missed.count += messages
+    missed.count++
     return missed
   }
 
@@ -54,7 +58,6 @@ class Tally {
 
 /** Counts everything that the relay routes, for the metrics, the status page and the doctor. */
 export class Monitor implements Observer {
-  readonly takesBursts = true
   readonly rates: Status['rates'] = []
   readonly #tallies = new Map<string, Tally>()
   readonly #bySource = new WeakMap<Source, Tally>()
@@ -75,10 +78,16 @@ export class Monitor implements Observer {
   }
 
   drops(): DropCount[] {
-    return this.tallies.flatMap(({ name, missed }) =>
+    return this.tallies.flatMap(({ name, missed, forgers }) =>
       [...missed]
         .filter(([reason, { count }]) => isDrop(reason) && count > 0)
-        .map(([reason, { count, lastAt }]) => ({ name, reason, count, msAgo: this.#now - lastAt })),
+        .map(([reason, { count, lastAt }]) => ({
+          name,
+          reason,
+          count,
+          msAgo: this.#now - lastAt,
+          players: reason === 'from-client' ? forgers : undefined,
+        })),
     )
   }
 
@@ -93,25 +102,35 @@ export class Monitor implements Observer {
     return tally
   }
 
-  routed({ channel, label, from, burst }: Envelope, deliveries: readonly Delivery[]): void {
-    if (from === 'client') return
+  routed({ channel, label, from }: Envelope, deliveries: readonly Delivery[]): void {
+    if (from === 'client' || (label && isTracking(label.message.type))) return
     const source = this.of(from)
-    const messages = burst?.count ?? 1
-    source.published += messages
+    source.published++
     if (!label) source.note('malformed', this.#now)
     else if (from.kind === 'backend') source.origins.set(channel, label.message.origin)
     const [last, counts] = [this.#lastDeliveries, this.#lastCounts]
     for (let at = 0; at < deliveries.length; at++) {
       const delivery = deliveries[at] as Delivery
+      // Links are counted as they read, and a name that nobody has is not from the config.
+      if (delivery.to.kind === 'links' || delivery.outcome === 'no-member') continue
       const same = at < last.length && last[at] === delivery && counts[at]
-      if (same) same.count += messages
-      else counts[at] = this.of(delivery.to).count(delivery.outcome, this.#now, messages)
+      if (same) same.count++
+      else counts[at] = this.of(delivery.to).count(delivery.outcome, this.#now)
     }
     this.#lastDeliveries = deliveries
   }
 
-  settled(_envelope: Envelope, { to, outcome }: Delivery): void {
-    this.of(to).count(outcome, this.#now)
+  delivered(to: Source, messages: number): void {
+    this.of(to).delivered += messages
+  }
+
+  settled({ label, from, player }: Envelope, { to, outcome }: Delivery): void {
+    // A heartbeat that waited for a carrier is no traffic either. One that was refused is a sender's fault.
+    if (label && isTracking(label.message.type) && from !== to) return
+    const tally = this.of(to)
+    tally.count(outcome, this.#now)
+    if (player && player !== tally.forgers[0])
+      tally.forgers = [...new Set([player, ...tally.forgers])].slice(0, MAX_FORGERS)
   }
 
   close(): void {

@@ -1,7 +1,19 @@
 import { readFile } from 'node:fs/promises'
 
 const ROOT = new URL('../../', import.meta.url)
-const SCRIPTS = ['main', 'dom', 'session', 'network', 'tiles', 'rates', 'drops', 'findings', 'feed', 'feed-row']
+const SCRIPTS = [
+  'main',
+  'dom',
+  'session',
+  'network',
+  'tiles',
+  'rates',
+  'drops',
+  'recovery',
+  'findings',
+  'feed',
+  'feed-row',
+]
   .map((name) => `observe/page/${name}.js`)
   .concat('base/text.js', 'observe/finding-groups.js', 'observe/event-text.js')
 

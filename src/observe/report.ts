@@ -7,6 +7,8 @@ export interface Finding {
   level: 'fault' | 'note'
   cause: string
   fix: string
+  /** The members that it is about. Without this, those are the names in its id. */
+  members?: string[]
 }
 
 export interface BackendStatus {
@@ -14,7 +16,6 @@ export interface BackendStatus {
   listen: string
   backend: string
   gateway: boolean
-  up: boolean
   /** `unchecked` until its first ping is answered or given up on. */
   condition: 'up' | 'unchecked' | 'down' | 'frozen' | 'no-status' | 'online-mode'
   players: number
@@ -27,8 +28,12 @@ export interface BackendStatus {
 
 export interface OutboxStatus {
   role: 'connecting' | 'reader' | 'standby' | 'down'
-  /** Rows that wait, as last counted. */
-  backlog: number
+  /** For how long the database has not answered, if that is too long and it is still connected. */
+  stalledMs?: number | undefined
+  /** Rows that wait, as last counted. Null while the table cannot be read. */
+  backlog: number | null
+  /** The types whose triggers are missing or broken, as a running relay last found. */
+  unannounced?: string[]
   /** Rows that could not be published, since the relay started. */
   rejected: number
   /** What was last logged of those, within ten minutes. */
@@ -41,7 +46,7 @@ export interface ServiceStatus {
   name: string
   links: number
   fleet?: string | undefined
-  /** Its last HTTP request, or the end of its last link, since the relay started. */
+  /** Its last accepted post, or the end of its last link, since the relay started. */
   lastUse?: { by: 'http' | 'link'; msAgo: number } | undefined
 }
 
@@ -51,6 +56,56 @@ export interface DropCount {
   reason: string
   count: number
   msAgo: number
+  /** For forgeries, the last few players who sent one. */
+  players?: string[] | undefined
+}
+
+/** The last time that a linked member left. */
+export interface Departure {
+  name: string
+  section: string
+  /** `closed` is a link that ended with no goodbye, as when its process dies. */
+  how: 'goodbye' | 'closed' | 'silent' | 'cut-off'
+  msAgo: number
+  /** The config gives its name without a pattern, so it is expected to be there. */
+  named: boolean
+  /** Its name is on the bus now. */
+  back: boolean
+  /** The same process linked again, so it had not died. */
+  resumed: boolean
+  /** How often in ten minutes it has died soon after linking. */
+  crashes: number
+}
+
+/** How often something has happened since the relay started, and whom the last few were about. */
+export interface Occurrences {
+  count: number
+  msAgo: number
+  latest: string[]
+}
+
+export interface GapCount extends Occurrences {
+  cause:
+    | 'unknown-session'
+    | 'fell-behind'
+    | 'broker'
+    | 'outbox'
+    | 'reconnected'
+    | 'announced'
+    | 'missed'
+    | 'mid-sequence'
+    | 'silent'
+    | 'restarted'
+}
+
+/** The linked members of a channel, while there is something that the relay cannot hear for them. */
+export interface DeafMembers {
+  channel: string
+  cause: 'outbox' | 'triggers' | 'standby' | 'broker' | 'stopping' | 'other'
+  /** Empty: any. */
+  types: string[]
+  ms: number
+  members: number
 }
 
 export interface Status {
@@ -61,6 +116,11 @@ export interface Status {
   services: ServiceStatus[]
   broker?: { connected: boolean } | undefined
   outbox?: OutboxStatus | undefined
+  /** Newest first. */
+  departures: Departure[]
+  resumes: (Occurrences & { section: string })[]
+  gaps: GapCount[]
+  deaf: DeafMembers[]
   /** One sample a second, oldest first. */
   rates: { messages: number; drops: number }[]
   drops: DropCount[]
@@ -78,6 +138,8 @@ export interface TapEvent {
   channel: string
   /** A backend or service, `broker`, `relay` or `client`. */
   from: string
+  /** Who forged it, if it is from a `client`. */
+  player?: string | undefined
   /** Null if the bytes do not decode, or were never read. */
   message: { type: string; origin: string; payload: string } | null
   /** The start of bytes that do not decode. */

@@ -1,7 +1,7 @@
 import { asBuffer } from '../base/bytes.ts'
 import type { Message } from '../message/message.ts'
-import { HEARTBEAT, innerType } from '../message/reserved.ts'
-import { type Delivery, type Envelope, isDrop, oneForEachName } from '../relay/envelope.ts'
+import { innerType, isTracking } from '../message/reserved.ts'
+import { byName, type Delivery, type Envelope, isDrop } from '../relay/envelope.ts'
 import type { Observer, Router } from '../relay/router.ts'
 import type { TapEvent, TapLine } from './report.ts'
 
@@ -9,11 +9,12 @@ export interface TapFilter {
   /** Empty: any. */
   types: string[]
   origins: string[]
+  channels: string[]
   heartbeats: boolean
 }
 
 /** Where a watcher's lines go. */
-export interface Screen {
+interface Screen {
   readonly eventsPerSecond: number
   hasRoom(): boolean
   write(line: TapLine): void
@@ -51,7 +52,7 @@ export class Watcher implements Observer {
 
   routed(envelope: Envelope, deliveries: readonly Delivery[]): void {
     if (!this.#admits(envelope)) return
-    this.#screen.write({ ...this.#eventOf(envelope), outcomes: oneForEachName(deliveries).map(describeOutcome) })
+    this.#screen.write({ ...this.#eventOf(envelope), outcomes: byName(envelope, deliveries).map(describeOutcome) })
   }
 
   settled(envelope: Envelope, delivery: Delivery): void {
@@ -78,23 +79,24 @@ export class Watcher implements Observer {
   }
 
   /** Counts a message that it has no room for. */
-  #admits({ label }: Envelope): boolean {
-    if (!this.#matches(label?.message)) return false
+  #admits({ channel, label }: Envelope): boolean {
+    if (!this.#matches(channel, label?.message)) return false
     const fits = this.#shown++ < this.#screen.eventsPerSecond && this.#screen.hasRoom()
     if (!fits) this.#missed++
     return fits
   }
 
-  #matches(message: Message | undefined): boolean {
-    const { types, origins, heartbeats } = this.#filter
+  #matches(channel: string, message: Message | undefined): boolean {
+    const { types, origins, channels, heartbeats } = this.#filter
+    if (channels.length > 0 && !channels.includes(channel)) return false
     if (!message) return types.length === 0 && origins.length === 0
     if (origins.length > 0 && !origins.includes(message.origin)) return false
     if (types.length > 0) return types.includes(message.type) || types.includes(innerType(message))
-    return heartbeats || message.type !== HEARTBEAT
+    return heartbeats || !isTracking(message.type)
   }
 
   #eventOf(envelope: Envelope): Omit<TapEvent, 'outcomes'> {
-    const { channel, data, from, label } = envelope
+    const { channel, data, from, label, player } = envelope
     const id = this.#ids.get(identityOf(envelope)) ?? ++this.#lastId
     this.#ids.set(identityOf(envelope), id)
     return {
@@ -102,6 +104,7 @@ export class Watcher implements Observer {
       time: new Date().toISOString(),
       channel,
       from: from === 'client' ? from : from.name,
+      player,
       message: label?.message ?? null,
       hex: label ? undefined : asBuffer(data).toString('hex', 0, HEX_BYTES),
     }
@@ -122,4 +125,4 @@ export class Watcher implements Observer {
   }
 }
 
-const identityOf = (envelope: Envelope): object => envelope.label ?? envelope.identity ?? envelope
+const identityOf = (envelope: Envelope): object => envelope.identity ?? envelope.label ?? envelope

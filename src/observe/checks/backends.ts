@@ -97,7 +97,7 @@ function* checkTwin({ name, reached }: BackendFacts, backends: BackendFacts[]): 
 
 function* checkTraffic(
   name: string,
-  { carriers, refusals, abandonedLogins = 0, overflow, forged }: Live,
+  { carriers, refusals, abandonedLogins, overflow, forged, forgers }: Live,
 ): Generator<Finding> {
   if (refusals) {
     const { count: logins, reason, aboutForwarding } = refusals
@@ -132,14 +132,14 @@ function* checkTraffic(
     yield {
       id: `forged/${name}`,
       level: 'note',
-      cause: `Players on ${name} have sent ${count(forged, 'message')} on a bus channel since the relay started. None got through.`,
+      cause: `Players on ${name} have sent ${count(forged, 'message')} on a bus channel since the relay started. None got through.${forgers.length > 0 ? ` The latest came from ${forgers.join(', ')}.` : ''}`,
       fix: 'An ordinary client never does that. Make sure that no backend can be reached around the relay.',
     }
   }
 }
 
 function* checkCarriers(name: string, live: Live, channels: string[]): Generator<Finding> {
-  const { players, carriers, listening, announces = listening.length > 0 } = live
+  const { players, carriers, listening, announces } = live
   if (carriers === 0) {
     const why = players === 0 ? 'nobody is online there' : `its ${count(players, 'player')} cannot carry yet`
     yield {

@@ -2,58 +2,84 @@
 import { clip, count } from '../../base/text.ts'
 import { type Facts, isLinked } from '../facts.ts'
 import type { Finding } from '../report.ts'
+import { isCrashLooping } from './departures.ts'
 
 export function* checkMembers(facts: Facts): Generator<Finding> {
   yield* checkLinks(facts)
+  yield* checkPosts(facts)
   yield* checkMessages(facts)
   yield* checkServerIds(facts)
 }
 
-function* checkLinks({ refusedLinks = [], unsteadyLinks = [] }: Facts): Generator<Finding> {
-  for (const { name, address, reason, times, kind } of refusedLinks) {
+function* checkLinks({ refusedLinks = [], unsteadyLinks = [], departures = [] }: Facts): Generator<Finding> {
+  for (const { name, address, reason, times, kind, linkedSince } of refusedLinks) {
     const who = `${name ? `${name} at ` : 'A caller at '}${address}`
+    // The relay cannot tell a bus that was put right from another plugin's bus on the same server.
+    const since = linkedSince ? ' A bus with that name has linked since, but it may be that of another plugin.' : ''
     yield {
       id: `link-refused/${name ?? address}`,
       // Anyone who can reach the port can call with no token.
-      level: kind === 'refused' ? 'fault' : 'note',
-      cause: `${who} failed to link ${count(times, 'time')}, last within ten minutes. ${reason}.`,
-      fix: "Correct its token, server id or channel, or the relay's [services] and reload. This clears when it links.",
+      level: kind === 'refused' && !linkedSince ? 'fault' : 'note',
+      members: kind === 'refused' ? [name ?? address] : [],
+      cause: `${who} failed to link ${count(times, 'time')}, last within ten minutes. ${reason}.${since}`,
+      fix: "Correct its token, server id or channel, or the relay's [services] and reload.",
     }
   }
+  const looping = new Set(departures.filter(isCrashLooping).map(({ name }) => name))
   for (const { name, times, kind, lastFault } of unsteadyLinks) {
+    if (looping.has(name)) continue
     const what = kind === 'reconnecting' ? 'lost its link and reconnected' : 'started and ended a link'
     const why = lastFault ? ` The relay last cut it off because ${lastFault}.` : ''
     yield {
       id: `link-unsteady/${name}`,
       level: kind === 'reconnecting' ? 'fault' : 'note',
+      members: [name],
       cause: `${name} has ${what} ${times} times in the last ten minutes.${why}`,
       fix:
         kind === 'reconnecting'
-          ? 'Each time is a gap, and its caches re-read. Check its log, its pauses, and any proxy between it and the relay.'
+          ? 'Its messages wait each time, and requests to it can fail. Check its log, its pauses, and any proxy between it and the relay.'
           : 'That is right for a short job. Otherwise see why its process keeps restarting.',
     }
   }
 }
 
-function* checkMessages({ backends, services, broker }: Facts): Generator<Finding> {
-  const sectionsWith = (fault: 'malformed' | 'notAllowed'): Set<string> =>
-    new Set(services.filter((service) => service[fault]).map(({ name, fleet }) => fleet ?? name))
-  const garbling = sectionsWith('malformed')
-  for (const { name, live } of backends) if (live?.malformed) garbling.add(name)
-  if (broker?.malformed) garbling.add('broker')
-  for (const name of garbling) {
+function* checkPosts({ refusedPosts = [] }: Facts): Generator<Finding> {
+  for (const { kind, name, status, error, times, acceptedSince } of refusedPosts) {
+    // Anyone who can reach the port can call with no token, and the admin has seen the answer.
+    const isMember = kind !== 'no-token' && kind !== 'admin'
+    const who = kind === 'stranger' || kind === 'no-token' ? `A caller at ${name}` : name
+    const why = kind === 'retired' ? 'It uses a token that a reload has removed' : error.replace(/\.$/, '')
+    yield {
+      id: `post-refused/${name}/${status}`,
+      level: isMember && !acceptedSince ? 'fault' : 'note',
+      members: isMember ? [name] : [],
+      cause: `${who} had ${count(times, 'post')} refused with ${status}, last within ten minutes. ${why}.${acceptedSince ? ' A later post was accepted.' : ''}`,
+      fix: `Those messages were not published. ${status === 401 ? 'Give it its current token.' : 'Correct the sender.'}`,
+    }
+  }
+}
+
+function* checkMessages({ backends, refusedMessages = [], broker }: Facts): Generator<Finding> {
+  const refused = (wanted: string): [string, string[]][] =>
+    refusedMessages.filter(({ reason }) => reason === wanted).map(({ section, members }) => [section, members])
+  const garbling = new Map(refused('malformed'))
+  for (const { name, live } of backends) if (live?.malformed && !garbling.has(name)) garbling.set(name, [name])
+  if (broker?.malformed) garbling.set('broker', ['broker'])
+  for (const [name, members] of garbling) {
     yield {
       id: `malformed/${name}`,
       level: 'fault',
-      cause: `${name} sent malformed messages in the last ten minutes. Every receiver discards them.`,
+      members,
+      cause: `${clip(members.join(', '), 300)} sent malformed messages in the last ten minutes. Every receiver discards them.`,
       fix: 'Something there uses the channel for another format. craftbus tap shows the bytes, and craftbus decode explains them.',
     }
   }
-  for (const name of sectionsWith('notAllowed')) {
+  for (const [name, members] of refused('not-allowed')) {
     yield {
       id: `not-allowed/${name}`,
       level: 'fault',
-      cause: `In the last ten minutes, ${name} published with a channel, type or origin that its token does not allow.`,
+      members,
+      cause: `In the last ten minutes, ${clip(members.join(', '), 300)} used a channel, type or origin that its token does not allow.`,
       fix: `craftbus tap shows such messages. Correct the sender, or services.${name}.`,
     }
   }

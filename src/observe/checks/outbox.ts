@@ -5,11 +5,20 @@ import type { Finding } from '../report.ts'
 /** Four seconds' work for a healthy reader. */
 const LARGE_BACKLOG = 100_000
 
-export function* checkOutbox({ outbox, broker, backends }: Facts): Generator<Finding> {
+export function* checkOutbox({ outbox, outboxFindings = [], broker, backends }: Facts): Generator<Finding> {
   if (!outbox) return
-  const { role, backlog, lastError, lastRejection } = outbox
+  const { role, backlog, lastError, lastRejection, stalledMs } = outbox
   if (role === 'down' && lastError)
     yield { id: 'outbox-down', level: 'fault', cause: lastError.cause, fix: lastError.fix }
+  if (stalledMs !== undefined) {
+    yield {
+      id: 'outbox-stalled',
+      level: 'fault',
+      cause: "The outbox's database is connected, but has not answered for some seconds. Its rows wait until it does.",
+      fix: 'See whether the database has frozen, or something holds a lock on the outbox table.',
+    }
+  }
+  yield* outboxFindings
   if (role === 'standby' && !broker) {
     yield {
       id: 'outbox-unshared',
@@ -18,7 +27,7 @@ export function* checkOutbox({ outbox, broker, backends }: Facts): Generator<Fin
       fix: 'Give both relays the same [broker], or stop the other one.',
     }
   }
-  if (backlog >= LARGE_BACKLOG) {
+  if (backlog !== null && backlog >= LARGE_BACKLOG) {
     yield {
       id: 'outbox-backlog',
       level: 'note',

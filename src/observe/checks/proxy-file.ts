@@ -4,7 +4,7 @@ import { type BackendFacts, type Facts, isLinked, PROXY_NAMES } from '../facts.t
 import type { Finding } from '../report.ts'
 
 export function* checkProxyFile(facts: Facts): Generator<Finding> {
-  const { velocity: entries, unixEntries = [], proxy, relay, backends } = facts
+  const { proxyEntries: entries, unixEntries = [], proxy, relay, backends } = facts
   if (typeof entries === 'string') {
     yield { id: 'velocity-file', level: 'fault', cause: entries, fix: 'Correct that file, or its path under [doctor].' }
     return

@@ -6,14 +6,16 @@ import { byId, fill, html, setText } from './dom.ts'
 const SECURITY: Record<string, (name: string) => string> = {
   'from-client': (name) => `forged by players on ${name}`,
   'not-allowed': (name) => `refused from ${name}, whose token does not allow it`,
+  'wrong-token': (name) => `refused from ${name}, whose token is wrong`,
 }
 
-function item({ name, reason, count, msAgo }: DropCount): HTMLElement {
+function item({ name, reason, count, msAgo, players = [] }: DropCount): HTMLElement {
+  const by = players.length > 0 ? ` (${players.join(', ')})` : ''
   return html(
     'li',
     SECURITY[reason] ? 'fault' : 'note',
     html('b', '', count.toLocaleString('en')),
-    ` ${printable(SECURITY[reason]?.(name) ?? `${reason} at ${name}`)} `,
+    ` ${printable(SECURITY[reason]?.(name) ?? `${reason} at ${name}`)}${printable(by)} `,
     html('span', 'dim', `last ${duration(msAgo)} ago`),
   )
 }

@@ -10,15 +10,22 @@ const SHORT_TEXT = 120
 const FEW_NAMES = 4
 const KINDS: Outcome['kind'][] = ['dropped', 'queued', 'delivered', 'skipped']
 
+/** Line breaks and tabs are layout. Any other control character is spelt out. */
+const asSent = (text: string): string =>
+  text.replace(/[^\t\n]+/g, (run: string, at: number) =>
+    printable(text[at + run.length] === '\n' ? run.replace(/\r$/, '') : run),
+  )
+
 function foldable(className: string, summary: string, whole: string): HTMLElement {
-  return html('details', className, html('summary', '', printable(summary)), html('p', '', printable(whole)))
+  return html('details', className, html('summary', '', printable(summary)), html('p', '', asSent(whole)))
 }
 
 function textCell(className: string, text: string): HTMLElement {
+  const isShort = text.length <= SHORT_TEXT && !text.includes('\n')
   return html(
     'td',
     className,
-    text.length > SHORT_TEXT ? foldable('whole', clip(text, SHORT_TEXT), text) : printable(text),
+    isShort ? asSent(text) : foldable('whole', clip(text.replace(/\s+/g, ' '), SHORT_TEXT), text),
   )
 }
 
@@ -53,5 +60,5 @@ export function eventRow(event: TapEvent): HTMLElement {
 export function noticeRow(text: string): HTMLElement {
   const cell = html('td', 'dim', text) as HTMLTableCellElement
   cell.colSpan = 6
-  return html('tr', 'notice', cell)
+  return html('tr', '', cell)
 }

@@ -13,9 +13,10 @@ interface Entry {
   row: HTMLElement
 }
 
-/** The latest messages, newest first, one row for each. A pause holds new rows back, and counts those that it cannot. */
+/** The latest messages, newest first, one row for each. A pause or an open row holds new rows back, and counts those that it cannot. */
 export class FeedView {
   readonly #pause = byId<HTMLInputElement>('pause')
+  #filter = ''
   #after: string | undefined
   /** Those on show, oldest first. */
   readonly #entries: Entry[] = []
@@ -26,10 +27,24 @@ export class FeedView {
 
   constructor() {
     this.#pause.addEventListener('change', () => this.#draw())
+    byId('feed').addEventListener('toggle', () => this.#draw(), { capture: true })
   }
 
-  get route(): string {
-    return this.#after ? `feed?after=${encodeURIComponent(this.#after)}` : 'feed'
+  /** The relay filters, so that its cap counts only what is wanted. A new filter starts an empty list. */
+  nextRoute(): string {
+    const query = new URLSearchParams()
+    for (const name of ['type', 'origin', 'channel']) {
+      const wanted = byId<HTMLInputElement>(`only-${name}`).value.trim()
+      if (wanted) query.set(name, wanted)
+    }
+    if (String(query) !== this.#filter) {
+      for (const entry of [...this.#entries.splice(0), ...this.#held.splice(0)]) this.#forget(entry)
+      this.#filter = String(query)
+      this.#after = undefined
+      this.#lost = 0
+    }
+    if (this.#after) query.set('after', this.#after)
+    return `feed?${query}`
   }
 
   add({ next, interrupted, lines }: FeedPage): void {
@@ -43,7 +58,7 @@ export class FeedView {
     }
     for (const line of lines) {
       if ('missed' in line) {
-        const text = `${count(line.missed, 'more message')} came too fast to show. craftbus tap can filter them`
+        const text = `${count(line.missed, 'more message')} came too fast to show. A filter leaves more room for the rest`
         this.#hold({ messages: line.missed, row: noticeRow(text) })
       } else this.#addEvent(line)
     }
@@ -78,10 +93,14 @@ export class FeedView {
   }
 
   #draw(): void {
-    const paused = this.#pause.checked
+    const isReading = byId('feed').querySelector('details[open]') !== null
+    const paused = this.#pause.checked || isReading
     const waiting = this.#held.reduce((sum, { messages }) => sum + messages, this.#lost)
     const lost = this.#lost > 0 ? `, of which the oldest ${this.#lost} will not be shown` : ''
-    setText('held', paused ? `${count(waiting, 'new message')}${lost}` : '')
+    setText(
+      'held',
+      paused ? `${isReading ? 'Paused while a row is open: ' : ''}${count(waiting, 'new message')}${lost}` : '',
+    )
     if (paused) return
     if (this.#lost > 0)
       this.#held.unshift({ messages: 0, row: noticeRow(`${count(this.#lost, 'message')} passed unshown`) })

@@ -6,6 +6,7 @@ import { FeedView } from './feed.ts'
 import { drawFindings } from './findings.ts'
 import { NetworkView } from './network.ts'
 import { drawRates } from './rates.ts'
+import { drawRecovery } from './recovery.ts'
 import { ask, forgetToken, savedToken, saveToken, Unauthorized } from './session.ts'
 
 const REFRESH_MS = 1000
@@ -37,12 +38,19 @@ function showAge(): void {
 
 function show(status: Status): void {
   latest = { status, at: Date.now() }
-  const fault = status.outbox?.lastError
+  // While it lasts, the doctor tells of it.
+  const fault = status.outbox?.role === 'down' ? undefined : status.outbox?.lastError
   setText('channels', status.channels.join(', '))
-  setText('outbox-error', fault ? printable(`The outbox's last error, at ${fault.time}: ${fault.cause}`) : '')
+  setText(
+    'outbox-error',
+    fault
+      ? printable(`The outbox's last error is over. At ${new Date(fault.time).toLocaleString('en-GB')}: ${fault.cause}`)
+      : '',
+  )
   network.show(status)
   drawRates(status)
   drawDrops(status)
+  drawRecovery(status)
   drawFindings(status)
   showAge()
 }
@@ -60,7 +68,7 @@ async function poll(): Promise<void> {
   showAge()
   for (;;) {
     try {
-      feed.add(await ask<FeedPage>(feed.route))
+      feed.add(await ask<FeedPage>(feed.nextRoute()))
       show(await ask<Status>('status'))
     } catch (error) {
       if (error instanceof Unauthorized) {

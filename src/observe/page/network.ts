@@ -18,11 +18,15 @@ interface Group {
 const byName = new Intl.Collator('en', { numeric: true }).compare
 
 function inOrder(a: Tile, b: Tile): number {
-  return Number(b.health === 'bad') - Number(a.health === 'bad') || byName(a.name, b.name)
+  return (
+    Number(b.health === 'bad') - Number(a.health === 'bad') ||
+    (a.leftMsAgo ?? 0) - (b.leftMsAgo ?? 0) ||
+    byName(a.name, b.name)
+  )
 }
 
 function drawTile({ name, detail, health }: Tile): HTMLElement {
-  return html('li', `node ${health}`, html('b', '', printable(name)), ' ', html('span', '', detail))
+  return html('li', `node ${health}`, html('b', '', printable(name)), ' ', html('span', '', printable(detail)))
 }
 
 /** Every server and service, in groups, with the ones that have a problem first. */
@@ -65,9 +69,14 @@ export class NetworkView {
   #drawGroup(title: string, tiles: Tile[], searching: boolean): HTMLElement {
     const { element, summary, list, chosen } = this.#group(title)
     const idle = tiles.filter(({ health }) => health === 'idle').length
+    const lost = tiles.filter(({ health }) => health === 'lost').length
     fill(summary, [
       html('b', '', printable(title)),
-      html('span', 'dim', ` ${tiles.length}${idle > 0 ? `, ${idle} idle` : ''}`),
+      html(
+        'span',
+        'dim',
+        ` ${tiles.length}${idle > 0 ? `, ${idle} idle` : ''}${lost > 0 ? `, ${lost} with no goodbye` : ''}`,
+      ),
     ])
     fill(list, tiles.toSorted(inOrder).map(drawTile))
     element.open = searching || (chosen ? chosen === 'open' : title === PROBLEMS || tiles.length <= MAX_OPEN)

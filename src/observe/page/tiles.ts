@@ -1,12 +1,15 @@
 // What to say of each server, service and edge, and which group it stands in.
 import { count, duration } from '../../base/text.ts'
-import type { BackendStatus, Finding, ServiceStatus, Status } from '../report.ts'
+import { PARTINGS } from '../event-text.ts'
+import type { BackendStatus, Departure, Finding, OutboxStatus, ServiceStatus, Status } from '../report.ts'
 
 export interface Tile {
   name: string
   detail: string
-  health: 'good' | 'idle' | 'warn' | 'bad'
+  /** `gone` and `lost` have left, with a goodbye and without, and are no problem. */
+  health: 'good' | 'idle' | 'gone' | 'lost' | 'warn' | 'bad'
   group: string
+  leftMsAgo?: number
 }
 
 /** Backends get a group of their own once this many are numbered alike. */
@@ -16,10 +19,38 @@ const OUTBOX_HEALTH = { reader: 'good', standby: 'idle', connecting: 'warn', dow
 
 const stemOf = (name: string): string => name.replace(/\d+$/, '*')
 
-/** By name, the check of the first fault that is about it. */
-function faultsByName(findings: Finding[]): Map<string, string> {
-  const faults = findings.filter(({ level }) => level === 'fault').map(({ id }) => id.split('/'))
-  return new Map(faults.reverse().flatMap(([check = '', ...names]) => names.map((name) => [name, check] as const)))
+/** By name, the first finding that is about it. A note counts only where it names its members. */
+function findingsByName(findings: Finding[]): Map<string, Finding> {
+  // A table may have the name of a server.
+  const namesOf = ({ id, level, members }: Finding): string[] =>
+    members ?? (level === 'fault' && !id.startsWith('outbox-triggers/') ? id.split('/').slice(1) : [])
+  return new Map(findings.toReversed().flatMap((finding) => namesOf(finding).map((name) => [name, finding] as const)))
+}
+
+function withFinding(tile: Tile, finding: Finding | undefined): Tile {
+  if (!finding || tile.health === 'bad') return tile
+  const [check = ''] = finding.id.split('/')
+  const asLeft = check.startsWith('member-') ? tile.detail : `${tile.detail} · ${check}`
+  const detail = tile.leftMsAgo === undefined ? `${check}: see the doctor` : asLeft
+  return { ...tile, detail, health: finding.level === 'fault' ? 'bad' : 'warn' }
+}
+
+function departureTile({ name, how, msAgo, named, back, resumed }: Departure): Tile {
+  const health = named && !back ? 'warn' : how === 'goodbye' ? 'gone' : 'lost'
+  const what = resumed && how === 'closed' ? 'lost its link' : PARTINGS[how]
+  const detail = `${what} ${duration(msAgo)} ago${back ? ', linked now' : ''}`
+  return { name, detail, health, group: 'Recently left', leftMsAgo: msAgo }
+}
+
+function outboxState(outbox: OutboxStatus): Pick<Tile, 'detail' | 'health'> {
+  const { role, stalledMs, backlog, unannounced = [], rejected, lastRejection } = outbox
+  const faults = [
+    ...(stalledMs === undefined ? [] : [`no answer for ${duration(stalledMs)}`]),
+    ...(unannounced.length > 0 ? ['broken triggers'] : []),
+    ...(lastRejection ? [`${count(rejected, 'row')} rejected`] : []),
+  ]
+  const detail = [role, `backlog ${backlog ?? 'unknown'}`, ...faults].join(' · ')
+  return { detail, health: faults.length > 0 ? 'bad' : OUTBOX_HEALTH[role] }
 }
 
 function backendState({ condition, players, carriers, queued, links }: BackendStatus): Pick<Tile, 'detail' | 'health'> {
@@ -41,50 +72,55 @@ function serviceState({ links, lastUse, fleet }: ServiceStatus): Pick<Tile, 'det
     : { detail: `link ended ${ago}`, health: 'warn' }
 }
 
-export function tilesOf({ backends, services, broker, outbox, findings }: Status): Tile[] {
+export function tilesOf({ backends, services, broker, outbox, departures, deaf, findings }: Status): Tile[] {
   const stems = new Map<string, number>()
   for (const { name } of backends) stems.set(stemOf(name), (stems.get(stemOf(name)) ?? 0) + 1)
   const members: Tile[] = [
-    ...backends.map(({ name, ...backend }) => ({
-      name,
-      ...backendState({ name, ...backend }),
-      group:
-        (stems.get(stemOf(name)) ?? 0) < MANY_ALIKE ? "In the players' path" : `In the players' path: ${stemOf(name)}`,
-    })),
+    ...backends.map((backend) => {
+      const stem = stemOf(backend.name)
+      const group = `In the players' path${(stems.get(stem) ?? 0) < MANY_ALIKE ? '' : `: ${stem}`}`
+      return { name: backend.name, ...backendState(backend), group }
+    }),
     ...services.map((service) => ({
       name: service.name,
       ...serviceState(service),
       group: service.fleet ? `Fleet: ${service.fleet}` : 'Services',
     })),
   ]
-  const faults = faultsByName(findings)
-  const tiles = members.map((tile): Tile => {
-    const fault = faults.get(tile.name)
-    return fault && tile.health !== 'bad' ? { ...tile, detail: `${fault}: see the doctor`, health: 'bad' } : tile
-  })
+  if (broker) {
+    const state = broker.connected
+      ? ({ detail: 'connected', health: 'good' } as const)
+      : ({ detail: 'down', health: 'bad' } as const)
+    members.push({ name: 'broker', ...state, group: 'Services' })
+  }
+  // A service that has left, and has not posted since, is shown by how it left.
+  const absent = new Set(departures.filter(({ back }) => !back).map(({ name }) => name))
+  for (const { name, links, lastUse } of services) if (links > 0 || lastUse?.by === 'http') absent.delete(name)
+  const about = findingsByName(findings)
+  const tiles = [
+    ...members
+      .filter(({ name, group }) => group !== 'Services' || !absent.has(name))
+      .map((tile) => withFinding(tile, about.get(tile.name))),
+    ...departures
+      .map(departureTile)
+      .map((tile) => (absent.has(tile.name) ? withFinding(tile, about.get(tile.name)) : tile)),
+  ]
   // A fleet's member that cannot get in is in no list but the doctor's.
   const known = new Set(tiles.map(({ name }) => name))
-  for (const [name, fault] of faults) {
-    if (fault.startsWith('link-') && !known.has(name))
-      tiles.push({ name, detail: `${fault}: see the doctor`, health: 'bad', group: 'Services' })
-  }
-  if (broker) {
-    const { connected } = broker
-    tiles.push({
-      name: 'broker',
-      detail: connected ? 'connected' : 'down',
-      health: connected ? 'good' : 'bad',
-      group: 'Services',
-    })
+  for (const [name, finding] of about) {
+    if (finding.members && !known.has(name))
+      tiles.push(withFinding({ name, detail: '', health: 'idle', group: 'Services' }, finding))
   }
   if (outbox) {
-    const { role, backlog } = outbox
+    const fault = findings.find(({ id, level }) => level === 'fault' && id.startsWith('outbox-'))
+    tiles.push(withFinding({ name: 'outbox', ...outboxState(outbox), group: 'Services' }, fault))
+  }
+  for (const { channel, cause, members } of deaf.filter(({ members }) => members > 0))
     tiles.push({
-      name: 'outbox',
-      detail: `${role} · backlog ${backlog}`,
-      health: OUTBOX_HEALTH[role],
+      name: channel,
+      detail: `${count(members, 'deaf member')}: ${cause}`,
+      health: 'warn',
       group: 'Services',
     })
-  }
   return tiles
 }

@@ -1,0 +1,40 @@
+import { RECENT_MS } from '../../base/timing.ts'
+import type { Facts } from '../facts.ts'
+import type { Departure, Finding } from '../report.ts'
+
+const MANY_CRASHES = 3
+
+export const isCrashLooping = ({ crashes }: Departure): boolean => crashes >= MANY_CRASHES
+
+/** A member that only a pattern names may die without fault, as minigames do. */
+export function* checkDepartures({ departures = [] }: Facts): Generator<Finding> {
+  for (const departure of departures) {
+    const { name, how, named, back, crashes, msAgo } = departure
+    if (isCrashLooping(departure)) {
+      yield {
+        id: `crash-loop/${name}`,
+        level: 'fault',
+        members: [name],
+        cause: `${name} has died ${crashes} times in the last ten minutes, each within a minute of linking.`,
+        fix: 'Its own log says why. If it is a short job, have it call unregister() before it exits.',
+      }
+    } else if (back) continue
+    else if (how === 'silent' && (named || msAgo < RECENT_MS)) {
+      yield {
+        id: `member-hung/${name}`,
+        level: named ? 'fault' : 'note',
+        members: [name],
+        cause: `${name} stopped answering with its connection still open, and has not linked again.`,
+        fix: 'Its process has frozen, or its machine or network has gone. Restart it. This clears when it links.',
+      }
+    } else if (how === 'closed' && named) {
+      yield {
+        id: `member-died/${name}`,
+        level: 'fault',
+        members: [name],
+        cause: `The link of ${name} ended with no goodbye, and it has not linked again.`,
+        fix: 'Start it, and see its log for why it ended. If it is meant to exit, have it call unregister() first. This clears when it links.',
+      }
+    }
+  }
+}
