@@ -39,7 +39,7 @@ async function run(hex: string[], options: { json?: boolean }): Promise<void> {
     print(`${show(`bytes ${start}-${end - 1}`.padEnd(16), 'dim')} ${name.padEnd(8)} ${show(JSON.stringify(text))}`)
   }
   const { problem, trailer, trailing } = result
-  if (trailer) print(`Tracked: run ${trailer.instance}, number ${trailer.sequence}.`)
+  if (trailer) print(`Tracked: run ${trailer.run}, number ${trailer.sequence}.`)
   else if (trailing) print(`Receivers ignore the ${count(trailing, 'byte')} after the payload.`)
   print(
     problem

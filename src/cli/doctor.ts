@@ -7,15 +7,15 @@ import { readProxyFile } from '../daemon/proxy-files/read.ts'
 import { RELOAD } from '../observe/checks/relay.ts'
 import { diagnose } from '../observe/doctor.ts'
 import type { Facts } from '../observe/facts.ts'
-import { groupFindings } from '../observe/finding-groups.ts'
+import { type FindingGroup, groupFindings } from '../observe/finding-groups.ts'
 import type { Finding } from '../observe/report.ts'
 import { RelayClient, type RelayOptions, TokenRefused, withRelayOptions } from './relay-client.ts'
-import { EXIT, examples, print, printJson, show, velocityOption } from './terminal.ts'
+import { EXIT, examples, print, printJson, show } from './terminal.ts'
 
 interface DoctorOptions extends RelayOptions {
   proxyConfig?: string
-  velocity?: string
   live?: boolean
+  all?: boolean
 }
 
 interface Examination {
@@ -31,8 +31,8 @@ export function addDoctor(program: Command): void {
   withRelayOptions(program.command('doctor'))
     .description('check the config and the running relay, and name the cause and fix of each fault')
     .option('--live', 'for monitoring: a relay that is not running is a fault')
+    .option('--all', 'tell each finding in full, also those with one cause')
     .option('--proxy-config <file>', "Velocity's, BungeeCord's or Gate's config, instead of doctor.proxy-config")
-    .addOption(velocityOption())
     .addHelpText(
       'after',
       examples('doctor', 'doctor --proxy-config ../proxy/velocity.toml', 'doctor --live --url http://10.0.0.5:25580'),
@@ -74,12 +74,12 @@ function explain(error: unknown, { live, token }: DoctorOptions): Examination['u
 }
 
 async function run(options: DoctorOptions): Promise<void> {
-  const path = options.proxyConfig ?? options.velocity
+  const path = options.proxyConfig
   const file = path === undefined ? undefined : readProxyFile(path)
   const { facts, unasked } = await examine(options)
   if (file) {
-    facts.velocity = Object.fromEntries(file.servers)
-    facts.unixEntries = file.unsupported
+    facts.proxyEntries = Object.fromEntries(file.servers)
+    facts.unixEntries = file.unixEntries
     facts.proxy = { configured: facts.proxy?.configured ?? 'velocity', ofFile: file.kind }
   }
   const findings = diagnose(facts)
@@ -89,14 +89,16 @@ async function run(options: DoctorOptions): Promise<void> {
   if (faults > 0) process.exitCode = EXIT.no
   const { outbox } = facts
   if (options.json)
-    return printJson({ relayChecked: !unasked, velocityChecked: Boolean(facts.velocity), outbox, findings })
+    return printJson({ relayChecked: !unasked, velocityChecked: Boolean(facts.proxyEntries), outbox, findings })
 
-  printFindings(findings)
-  if (outbox)
-    print(show(`Outbox: ${unasked && outbox.role !== 'down' ? 'readable' : outbox.role}, backlog ${outbox.backlog}.`))
+  printFindings(options.all ? findings.map((first) => ({ first, alike: [] })) : groupFindings(findings))
+  if (outbox) {
+    const role = unasked && outbox.role !== 'down' ? 'readable' : outbox.stalledMs ? 'not answering' : outbox.role
+    print(show(`Outbox: ${role}, backlog ${outbox.backlog ?? 'unknown'}.`))
+  }
   if (outbox?.lastError && outbox.role !== 'down')
-    print(show(`Its last error was at ${outbox.lastError.time}. ${outbox.lastError.cause}`, 'dim'))
-  if (!facts.velocity && facts.backends.length > 0)
+    print(show(`Its last error, which is over, was at ${outbox.lastError.time}. ${outbox.lastError.cause}`, 'dim'))
+  if (!facts.proxyEntries && facts.backends.length > 0)
     print(show("The proxy's config was not checked: pass --proxy-config.", 'dim'))
   const notes = findings.length > faults ? `, ${count(findings.length - faults, 'note')}` : ''
   const total = `${faults > 0 ? count(faults, 'fault') : 'No fault'}${notes}.`
@@ -106,12 +108,13 @@ async function run(options: DoctorOptions): Promise<void> {
   else if (findings.length === 0) print(show('Nothing found.', 'green'))
 }
 
-function printFindings(findings: Finding[]): void {
-  for (const { first, alike } of groupFindings(findings)) {
+function printFindings(groups: FindingGroup[]): void {
+  for (const { first, alike } of groups) {
     const { id, level, cause, fix } = first
     print(`${show(level, level === 'fault' ? 'red' : 'yellow')} ${show(id, 'bold')}`)
     print(`  ${show(cause)}\n  ${show(level === 'fault' ? 'Fix:' : 'Advice:', 'bold')} ${show(fix)}`)
-    if (alike.length > 0) print(`  ${show(`${alike.length} more like it: ${alike.join(', ')}`, 'dim')}`)
+    if (alike.length > 0)
+      print(`  ${show(`${alike.length} more like it: ${alike.map(({ id }) => id).join(', ')}`, 'dim')}`)
     print()
   }
 }

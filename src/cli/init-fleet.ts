@@ -1,6 +1,6 @@
 import { quote } from '../daemon/toml-text.ts'
-import { NAME } from '../link/names.ts'
 import { OUTBOX_ORIGIN } from '../message/reserved.ts'
+import { NAME } from '../protocol/link/names.ts'
 import type { Fleet } from './init-template.ts'
 import { fail, print, show } from './terminal.ts'
 
@@ -20,14 +20,18 @@ export function planFleet(patterns: string[], services: string[]): Fleet {
 }
 
 export function printPluginLines({ section, names }: Fleet, url: string, channel: string, config: string): void {
-  const id = quote((names[0] as string).replaceAll('*', '1'))
+  const name = (names[0] as string).replaceAll('*', '1')
   print(show(`Give each server the token of [services.${section}] in ${config}, and its own id: ${names.join(', ')}.`))
-  print('\nIn Java:\n')
-  print(`  RelayLink link = RelayLink.to(${quote(url)}, System.getenv("CRAFTBUS_TOKEN"));`)
-  print(`  MessageBus bus = new MessageBus(link, ${quote(channel)}, ${id});`)
+  print("\nIn Java, put this in craftbus.properties in each server's folder:\n")
+  print(`  url=${url}`)
+  // Under a panel or a container, this output is a log.
+  print(show(`  token=<the token of [services.${section}]>`))
+  print(`  server-id=${name.replaceAll('\\', '\\\\')}`)
+  print('\nThen, in each plugin:\n')
+  print(`  MessageBus bus = MessageBus.configured(${quote(channel)}).build();`)
   print('  bus.register();')
   print('\nIn Node:\n')
   print(`  const link = relayLink(${quote(url)}, { token: process.env.CRAFTBUS_TOKEN })`)
-  print(`  const bus = new MessageBus(link, ${quote(channel)}, ${id}, { track: true })`)
+  print(`  const bus = new MessageBus(link, ${quote(channel)}, ${quote(name)})`)
   print('  await bus.register()\n')
 }

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto'
 import { quote, tomlKey, tomlList } from '../daemon/toml-text.ts'
-import type { ProxyKind } from '../proxy/context.ts'
+import type { ProxyKind } from '../edges/proxy/context.ts'
 
 export interface Fleet {
   section: string
@@ -66,6 +66,13 @@ ${serviceTables.join('\n')}
 # [broker]  # joins several relays into one bus
 # url = "redis://127.0.0.1:6379"  # or nats://
 
+# [outbox]  # lets the database announce its own changes. After a change here, run: craftbus outbox install
+# url = "mysql://user:password@127.0.0.1/network"  # or jdbc:mysql://, sqlite:network.db
+# [[outbox.tables]]
+# table = "selections"
+# key = "uuid"
+# type = "selection-changed"
+${channels.length > 1 ? `# channel = ${quote(channels[0] as string)}\n` : ''}
 [limits]
 messages-per-second = 100  # through one player's connection
 

@@ -8,19 +8,18 @@ import { reasonOf, requireInRange } from '../base/errors.ts'
 import { listen } from '../base/ports.ts'
 import { Config } from '../daemon/config.ts'
 import { DEFAULT_LINK_PORT } from '../daemon/config-schema.ts'
+import { allowList } from '../edges/proxy/allow-list.ts'
 import { requireChannel } from '../message/channel.ts'
 import { PROXY_NAMES } from '../observe/facts.ts'
-import { allowList } from '../proxy/allow-list.ts'
 import { planFleet, printPluginLines } from './init-fleet.ts'
 import { changedAddresses, javaHostWarning, type Network, printBlock, readNetwork, relayed } from './init-network.ts'
 import { type Plan, renderConfig } from './init-template.ts'
-import { collect, configOption, examples, fail, print, printJson, show, velocityOption } from './terminal.ts'
+import { collect, configOption, examples, fail, print, printJson, show } from './terminal.ts'
 
 interface InitOptions {
   config: string
   channel: string[]
   proxyConfig?: string
-  velocity?: string
   server?: string[]
   service?: string[]
   fleet?: string[]
@@ -47,7 +46,6 @@ export function addInit(program: Command): void {
       '--proxy-config <file>',
       "take the servers from Velocity's, BungeeCord's or Gate's config, which is only read",
     )
-    .addOption(velocityOption())
     .option('--server <name=address>', 'add a backend; may be repeated', collect)
     .option('--service <name>', 'add a service with its own token; may be repeated (default: discord-bot)', collect)
     .option('--host <host>', 'where the proxy and services reach this machine or container', LOOPBACK)
@@ -106,7 +104,7 @@ function hostsOf(given: string): { bind: string; seen: string } {
 
 async function run(options: InitOptions): Promise<void> {
   const channels = options.channel.map((channel) => requireChannel(channel.toLowerCase()))
-  const { allowFrom = [], service = ['discord-bot'], proxyConfig = options.velocity } = options
+  const { allowFrom = [], service = ['discord-bot'], proxyConfig } = options
   allowList(allowFrom)
   const fleet = options.fleet && planFleet(options.fleet, service)
   const network = readNetwork(proxyConfig, options.server ?? [])
@@ -162,7 +160,7 @@ function* warningsFor(
   if (badHost) yield badHost
   if ([...proxy.servers.values()].some(({ port }) => port === firstPort))
     yield `${name} already points at port ${firstPort}. If that is an earlier relay, put the real servers in the backend keys before you start this one`
-  for (const entry of proxy.unsupported)
+  for (const entry of proxy.unixEntries)
     yield `${entry} is a Unix socket, which the relay cannot stand in for, so it was left out. Link that server instead`
   if (isLoopback(hosts.bind)) return
   const local = [...proxy.servers].filter(([, { host }]) => isLoopback(host)).map(([entry]) => entry)

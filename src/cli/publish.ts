@@ -1,5 +1,5 @@
 import type { Command } from 'commander'
-import type { Receipt } from '../link/http-publish.ts'
+import type { Receipt } from '../edges/link/http-publish.ts'
 import { RelayClient, type RelayOptions, withRelayOptions } from './relay-client.ts'
 import { EXIT, examples, print, printJson, show } from './terminal.ts'
 

@@ -4,13 +4,13 @@ import { request as httpRequest, type IncomingMessage } from 'node:http'
 import { request as httpsRequest, type RequestOptions } from 'node:https'
 import { json } from 'node:stream/consumers'
 import { rootCertificates } from 'node:tls'
-import { type Command, Option } from 'commander'
+import type { Command } from 'commander'
 import { formatAddress, parseAddress, reachable } from '../base/address.ts'
 import { CraftbusError, reasonOf } from '../base/errors.ts'
 import { parseUrl, withoutSecrets } from '../base/url.ts'
 import { Config } from '../daemon/config.ts'
 import { readAdminToken } from '../daemon/secrets.ts'
-import { requireToken } from '../link/token.ts'
+import { requireToken } from '../protocol/link/token.ts'
 import { configOption } from './terminal.ts'
 
 export interface RelayOptions {
@@ -29,7 +29,7 @@ export function withRelayOptions(command: Command): Command {
   return command
     .addOption(configOption())
     .option('--url <url>', "the relay's link port, instead of the one in the config")
-    .addOption(new Option('--token <token>', "a token, instead of the config's admin token").env('CRAFTBUS_TOKEN'))
+    .option('--token <token>', "a token, instead of the config's admin token. With --url, CRAFTBUS_TOKEN gives it too")
     .option('--json', 'print JSON')
 }
 
@@ -39,7 +39,10 @@ export class RelayClient {
   readonly #token: string
   readonly #tls: RequestOptions = {}
 
-  constructor({ url, token, config: path }: RelayOptions) {
+  constructor({ url, token: given, config: path }: RelayOptions) {
+    // Beside the config, a shell that starts a plugin may hold the fleet's token there.
+    const fromShell = process.env.CRAFTBUS_TOKEN || undefined
+    const token = given ?? (url ? fromShell : undefined)
     const config = url && token ? undefined : new Config(path)
     const link = config?.settings.link
     if (!url && !link)
@@ -48,7 +51,7 @@ export class RelayClient {
     if (cert) this.#tls = trusting(cert)
     const address = url ?? `http${cert ? 's' : ''}://${formatAddress(reachable(parseAddress(link?.listen ?? '')))}`
     this.#base = parseUrl('--url', address.replace(/^ws/, 'http').replace(/\/*$/, '/'), ['http', 'https'])
-    const secret = token ?? (config && readAdminToken(config))
+    const secret = token ?? (config && readAdminToken(config)) ?? fromShell
     if (!secret)
       throw new CraftbusError('INVALID_CONFIG', `No token. Set link.admin-token in ${path} and reload, or pass --token`)
     this.#token = requireToken(secret, 'INVALID_ARGUMENT')
@@ -68,14 +71,7 @@ export class RelayClient {
     })) as [IncomingMessage]
     if (response.statusCode === 200) return response
     const { error = `HTTP ${response.statusCode}` } = await this.#read<{ error?: string }>(response)
-    // A shell that starts a plugin may hold the fleet's token there.
-    const isFromShell =
-      [401, 403].includes(response.statusCode ?? 0) && this.#token === process.env.CRAFTBUS_TOKEN?.trim()
-    const hint = isFromShell ? ". The token came from CRAFTBUS_TOKEN; unset that to use the config's admin token" : ''
-    throw new (response.statusCode === 401 ? TokenRefused : CraftbusError)(
-      'REFUSED',
-      `The relay refused: ${error}${hint}`,
-    )
+    throw new (response.statusCode === 401 ? TokenRefused : CraftbusError)('REFUSED', `The relay refused: ${error}`)
   }
 
   async call<Reply>(route: string, body?: unknown): Promise<Reply> {

@@ -4,9 +4,7 @@ import type { Command } from 'commander'
 import { reasonOf } from '../base/errors.ts'
 import { type Logger, log, QuietLog } from '../base/logger.ts'
 import { Config } from '../daemon/config.ts'
-import { Daemon } from '../daemon/daemon.ts'
 import { exitSoon, Output } from './output.ts'
-import { logNodeWarnings, relayLogger } from './relay-log.ts'
 import { configOption, describeFailure, EXIT, examples } from './terminal.ts'
 
 export function addRelay(program: Command): void {
@@ -24,6 +22,8 @@ export function addRelay(program: Command): void {
 }
 
 async function run(options: { config: string; json?: boolean }): Promise<void> {
+  // The other commands start sooner without the relay's libraries.
+  const { logNodeWarnings, relayLogger } = await import('./relay-log.ts')
   const stdout = new Output('stdout')
   const logger = relayLogger(stdout, options.json ?? false)
   logNodeWarnings(logger)
@@ -39,6 +39,7 @@ async function run(options: { config: string; json?: boolean }): Promise<void> {
 
 /** Resolves once the relay is ready. */
 async function serve(configPath: string, logger: Logger, stopped: () => void): Promise<void> {
+  const { Daemon } = await import('../daemon/daemon.ts')
   const daemon = new Daemon(new Config(configPath), logger)
   const started = daemon.start()
   let busy = started.catch(() => {})

@@ -14,16 +14,18 @@ export function addTap(program: Command): void {
     .description('show live messages, with who got each one and who did not')
     .option('--type <type>', 'only this type; may be repeated', collect)
     .option('--origin <id>', 'only from this server id; may be repeated', collect)
+    .option('--channel <channel>', 'only on this channel; may be repeated', collect)
     .option('--heartbeats', "also show tracked members' heartbeats")
     .addHelpText('after', examples('tap', 'tap --type selection-changed --origin hub', 'tap --json | jq .message'))
     .action(run)
 }
 
 async function run(
-  options: RelayOptions & { type?: string[]; origin?: string[]; heartbeats?: boolean },
+  options: RelayOptions & { type?: string[]; origin?: string[]; channel?: string[]; heartbeats?: boolean },
 ): Promise<void> {
   const query = new URLSearchParams(options.heartbeats ? 'heartbeats' : '')
-  for (const name of ['type', 'origin'] as const) for (const value of options[name] ?? []) query.append(name, value)
+  for (const name of ['type', 'origin', 'channel'] as const)
+    for (const value of options[name] ?? []) query.append(name, value)
   const response = await new RelayClient(options).open(`tap?${query}`)
   process.on('SIGINT', () => process.exit())
   process.stdout.on('error', () => process.exit())
@@ -52,7 +54,7 @@ function describe(line: TapLine): string {
       COLOURS[kind],
     ),
   )
-  const start = `${time.slice(11, 23)}${id ? ` #${id}` : ''}`
+  const start = `${time.slice(11, 23)} #${id}`
   if (update === 'of-shown') return `${show(`${start} after its wait`, 'dim')} -> ${where.join(', ')}`
   const end = refused ? show(`refused: ${refused}`, 'red') : `-> ${where.join(', ') || 'nobody'}`
   return `${show(`${start} ${channel}`, 'dim')} ${what} ${end}`

@@ -31,10 +31,6 @@ export function configOption(description = "the relay's config"): Option {
   return new Option('-c, --config <file>', description).default('craftbus.toml')
 }
 
-export function velocityOption(): Option {
-  return new Option('--velocity <file>', 'another name for --proxy-config').conflicts('proxyConfig')
-}
-
 /** For an option that may be given several times. */
 export function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value]

@@ -1,5 +1,6 @@
 // What the schema cannot see: how one part of a config bears on another.
 import { type Address, parseAddress, reaches } from '../base/address.ts'
+import type { Watch } from '../edges/outbox/watch.ts'
 import { OUTBOX_ORIGIN } from '../message/reserved.ts'
 import type { Finding } from '../observe/report.ts'
 import type { Settings } from './config-schema.ts'
@@ -70,4 +71,19 @@ export function checkOutbox(file: TomlFile, settings: Settings): void {
     if (settings.outbox && Object.hasOwn(settings[section], OUTBOX_ORIGIN))
       throw file.error([section, OUTBOX_ORIGIN], 'has the name that the outbox publishes under. Rename it')
   }
+}
+
+/** The entries of `[[outbox.tables]]`, each with its channel. */
+export function readWatches(file: TomlFile, { outbox, channels }: Settings): Watch[] {
+  const seen = new Set<string>()
+  return (outbox?.tables ?? []).map((entry, index) => {
+    const key = ['outbox', 'tables', index]
+    const channel = entry.channel ?? (channels.length === 1 ? channels[0] : undefined)
+    if (channel === undefined || !channels.includes(channel))
+      throw file.error([...key, 'channel'], `must be one of the relay's channels: ${channels.join(', ')}`)
+    const identity = JSON.stringify([entry.table, entry.key.toLowerCase(), entry.type, channel, entry.via])
+    if (seen.has(identity)) throw file.error(key, 'repeats an earlier entry. Put all the columns in one')
+    seen.add(identity)
+    return { ...entry, channel }
+  })
 }

@@ -2,10 +2,13 @@
 import { z } from 'zod'
 import { formatAddress, MINECRAFT_PORT, parseAddress } from '../base/address.ts'
 import { reasonOf } from '../base/errors.ts'
-import { NAME } from '../link/names.ts'
+import { POLL_MS } from '../edges/outbox/polling.ts'
+import { requireQuotable } from '../edges/outbox/sql-text.ts'
+import { requireWatchable, requireWatchType } from '../edges/outbox/watch-names.ts'
+import { allowList } from '../edges/proxy/allow-list.ts'
+import { DEFAULT_LIMITS, MIB } from '../edges/proxy/limits.ts'
 import { requireChannel } from '../message/channel.ts'
-import { allowList } from '../proxy/allow-list.ts'
-import { DEFAULT_LIMITS, MIB } from '../proxy/limits.ts'
+import { NAME } from '../protocol/link/names.ts'
 
 export const DEFAULT_LINK_PORT = 25580
 
@@ -46,9 +49,10 @@ const named = <Value extends z.ZodType>(value: Value): z.ZodDefault<z.ZodRecord<
     })
     .default({})
 
+const anAddress = expected('an address, such as "127.0.0.1:26001"')
 const address = (defaultPort?: number): z.ZodType<string> =>
   z
-    .union([z.string(), z.int()], expected('an address, such as "127.0.0.1:26001"'))
+    .union([z.string(), z.int(anAddress)], anAddress)
     .transform(checked((input) => formatAddress(parseAddress(input, defaultPort))))
 
 const channels = list(text.transform(checked((channel) => requireChannel(channel.toLowerCase()))), 'myplugin:sync')
@@ -79,6 +83,18 @@ const CONNECTION_KEYS = {
   'cert-file': text.optional(),
   'key-file': text.optional(),
 }
+
+const sqlName = text.transform(checked(requireQuotable))
+const watchable = text.transform(checked(requireWatchable))
+
+const watch = table({
+  table: watchable,
+  key: sqlName,
+  type: text.transform(checked(requireWatchType)),
+  channel: text.transform((channel) => channel.toLowerCase()).optional(),
+  columns: list(sqlName, 'hat').min(1, 'is empty. Leave it out to announce every update').optional(),
+  via: table({ table: watchable, on: sqlName, key: sqlName }).optional(),
+})
 
 export const ConfigSchema = table({
   channels,
@@ -121,7 +137,14 @@ export const ConfigSchema = table({
     prefix: text.regex(/^[\w-]+$/, 'allows letters, digits, "_" and "-"').optional(),
     'credentials-file': text.optional(),
   }).optional(),
-  outbox: table(CONNECTION_KEYS).optional(),
+  outbox: table({
+    ...CONNECTION_KEYS,
+    'poll-ms': whole(10, 3_600_000).default(POLL_MS),
+    tables: z
+      .array(watch, expected('a list of tables, each under [[outbox.tables]]'))
+      .max(256, 'may have at most 256 entries')
+      .default([]),
+  }).optional(),
   limits: table({
     'messages-per-second': whole(0, 1e6).default(DEFAULT_LIMITS.messagesPerSecond),
     'service-messages-per-second': whole(0, 1e7).default(20_000),

@@ -1,9 +1,10 @@
 import { dirname, resolve } from 'node:path'
+import type { Watch } from '../edges/outbox/watch.ts'
+import { MIB } from '../edges/proxy/limits.ts'
+import type { ProxyOptions } from '../edges/proxy/proxy-edge.ts'
 import type { Finding } from '../observe/report.ts'
 import { BUILT_IN_IDS, type PacketIds } from '../protocol/versions.ts'
-import { MIB } from '../proxy/limits.ts'
-import type { ProxyOptions } from '../proxy/proxy-edge.ts'
-import { checkOutbox, checkServers, checkServices } from './config-checks.ts'
+import { checkOutbox, checkServers, checkServices, readWatches } from './config-checks.ts'
 import { ConfigSchema, PROTOCOL_KEYS, type Settings } from './config-schema.ts'
 import type { ProxyFile } from './proxy-files/proxy-file.ts'
 import { readProxyFile } from './proxy-files/read.ts'
@@ -15,6 +16,7 @@ export class Config {
   readonly file: TomlFile
   readonly settings: Settings
   readonly proxy: Required<ProxyOptions>
+  readonly watches: Watch[]
   /** What it says that is allowed, but probably not meant. */
   readonly warnings: Finding[]
   /** What each file that it names held when it was first read, by its key. */
@@ -34,6 +36,7 @@ export class Config {
     this.settings = parsed.data
     checkServers(this.file, this.settings)
     checkOutbox(this.file, this.settings)
+    this.watches = readWatches(this.file, this.settings)
     this.warnings = [...checkServices(this.file, this.settings)]
     const { proxy, servers, limits, protocols } = this.settings
     this.proxy = {
@@ -51,7 +54,7 @@ export class Config {
         readAheadBytes: limits['read-ahead-mib'] * MIB,
         totalReadAheadBytes: limits['total-read-ahead-mib'] * MIB,
       },
-      protocols: Object.fromEntries(Object.keys(protocols).map((protocol) => [protocol, this.#packetIds(protocol)])),
+      protocols: Object.fromEntries(Object.keys(protocols).map((key) => [Number(key), this.#packetIds(key)])),
     }
   }
 

@@ -1,20 +1,25 @@
 import { getRequestListener } from '@hono/node-server'
 import { formatAddress } from '../base/address.ts'
 import { type Logger, log } from '../base/logger.ts'
-import { applyPlans, type Plan } from '../base/ports.ts'
-import { Bridge } from '../brokers/bridge.ts'
-import { LinkEdge } from '../link/link-edge.ts'
+import { applyPlans, isListening, type Plan } from '../base/ports.ts'
+import { every } from '../base/timing.ts'
+import { Bridge } from '../edges/broker/bridge.ts'
+import { LinkEdge } from '../edges/link/link-edge.ts'
+import { OutboxEdge, type OutboxSettings } from '../edges/outbox/outbox-edge.ts'
+import { POLL_MS } from '../edges/outbox/polling.ts'
+import { ProxyEdge } from '../edges/proxy/proxy-edge.ts'
 import { Feed } from '../observe/feed.ts'
+import { Membership } from '../observe/membership.ts'
 import { Monitor } from '../observe/monitor.ts'
 import type { Tap } from '../observe/tap.ts'
-import { OutboxEdge } from '../outbox/outbox-edge.ts'
-import { ProxyEdge } from '../proxy/proxy-edge.ts'
-import { Router } from '../relay/router.ts'
+import { Hubs, TICK_MS } from '../relay/hubs.ts'
+import type { Router } from '../relay/router.ts'
 import type { Config } from './config.ts'
 import { LinkPort } from './link-port.ts'
 import type { RelayParts } from './parts.ts'
 import { createRoutes } from './routes.ts'
 import { readSecrets, type Secrets } from './secrets.ts'
+import { StateFile } from './state-file.ts'
 
 /** A whole relay: the router, and the edges that its config asks for. Call `start`, `reload` and `stop` one at a time. */
 export class Daemon implements RelayParts {
@@ -23,24 +28,34 @@ export class Daemon implements RelayParts {
   bridge: Bridge | undefined
   outbox: OutboxEdge | undefined
   readonly logger: Logger
+  readonly hubs: Hubs
   readonly router: Router
   readonly proxy: ProxyEdge
   readonly links: LinkEdge
   readonly monitor: Monitor
+  readonly membership: Membership
   readonly feed: Feed
   readonly taps = new Set<Tap>()
   readonly #linkPort: LinkPort
+  readonly #state: StateFile
+  readonly #timer: NodeJS.Timeout
+  #stopped: Promise<void> | undefined
 
   constructor(config: Config, logger: Logger) {
     this.config = config
     this.secrets = readSecrets(config)
     this.logger = logger
-    this.router = new Router(logger)
+    this.#state = new StateFile(config.file.path, logger)
+    this.hubs = new Hubs(logger, { now: () => performance.now(), soon: setImmediate }, this.#state.take())
+    this.#timer = every(TICK_MS, logger, 'Looking after the streams', () => this.hubs.tick())
+    this.router = this.hubs.router
     this.monitor = new Monitor(logger)
     this.router.observers.add(this.monitor)
     this.feed = new Feed(this.router)
     this.proxy = new ProxyEdge(this.router, logger)
-    this.links = new LinkEdge(this.router, logger)
+    this.links = new LinkEdge(this.hubs, logger)
+    this.membership = new Membership((section, name) => this.links.services.isNamed(section, name), logger)
+    this.hubs.observer = this.membership
     const handler = getRequestListener(createRoutes(this).fetch, { overrideGlobalObjects: false })
     this.#linkPort = new LinkPort(handler, this.links, logger)
   }
@@ -63,6 +78,7 @@ export class Daemon implements RelayParts {
       await this.stop(0)
       throw error
     }
+    if (this.hubs.hasLinks) this.#state.checkWritable()
     this.outbox = this.#newOutbox()
   }
 
@@ -76,23 +92,42 @@ export class Daemon implements RelayParts {
     if (secrets.broker?.identity !== before.broker?.identity) {
       void this.bridge?.close()
       this.bridge = this.#newBridge()
+      for (const hub of this.hubs.all()) {
+        if (this.bridge) hub.brokerDown('lost')
+        else hub.brokerUp(undefined, 'later')
+      }
     }
     this.bridge?.syncChannels()
     if (secrets.outbox?.identity !== before.outbox?.identity) {
       await this.outbox?.close()
       this.outbox = this.#newOutbox()
-    }
+    } else void this.outbox?.audit.check()
   }
 
   /** The ports and the outbox are left to the next relay at once. Open links and the broker stay up while players drain. */
-  async stop(drainSeconds = this.config.settings.limits['drain-seconds']): Promise<void> {
+  stop(drainSeconds = this.config.settings.limits['drain-seconds']): Promise<void> {
+    this.#stopped ??= this.#stop(drainSeconds)
+    return this.#stopped
+  }
+
+  async #stop(drainSeconds: number): Promise<void> {
+    const linkAddress = this.#linkPort.address
     this.links.accepting = false
     this.#linkPort.freePort()
+    if (this.outbox) for (const { hearing } of this.hubs.all()) hearing.lose('stopping')
     await Promise.all([this.outbox?.close(), this.proxy.close(drainSeconds * 1000)])
+    clearInterval(this.#timer)
+    // The links that the relay ends now have not left.
+    this.hubs.observer = undefined
+    this.membership.close()
     this.links.close()
+    const saved = this.hubs.stop()
     for (const tap of this.taps) tap.close()
     this.feed.close()
     this.#linkPort.close()
+    // A successor that started during the drain has routed messages that this state knows nothing of.
+    const isFollowed = linkAddress !== undefined && (await isListening(linkAddress))
+    if (!isFollowed && [...saved.hubs.values()].some(({ sessions }) => sessions.length > 0)) this.#state.put(saved)
     await this.bridge?.close()
     this.router.close()
     this.monitor.close()
@@ -106,8 +141,7 @@ export class Daemon implements RelayParts {
     const { channels, servers, limits } = config.settings
     this.config = config
     this.secrets = secrets
-    this.router.channels.clear()
-    for (const channel of channels) this.router.channels.add(channel)
+    this.hubs.configure(channels, secrets.services.length > 0)
     const messagesPerSecond = limits['service-messages-per-second']
     this.links.configure({ services: secrets.services, servers: Object.keys(servers), messagesPerSecond })
     for (const { cause, fix } of config.warnings) log(this.logger, 'warn', `${cause} ${fix}`)
@@ -115,14 +149,18 @@ export class Daemon implements RelayParts {
 
   #newOutbox(): OutboxEdge | undefined {
     const { outbox } = this.secrets
-    // The last reader may have deleted rows while its broker was down, and stopped before it could send the gap.
-    return outbox && new OutboxEdge(outbox.database, this.router, this.logger, () => this.bridge?.announceGap())
+    const settings: OutboxSettings = {
+      watches: () => this.config.watches,
+      pollMs: () => this.config.settings.outbox?.['poll-ms'] ?? POLL_MS,
+      hasBroker: () => this.bridge !== undefined,
+    }
+    return outbox && new OutboxEdge(outbox.database, settings, this.hubs, this.logger)
   }
 
   #newBridge(): Bridge | undefined {
     // A relay that is draining has handed its names to its successor.
     const servers = (): string[] => (this.links.accepting ? Object.keys(this.config.settings.servers) : [])
     const { broker } = this.secrets
-    return broker && new Bridge(broker.transport, this.router, servers, this.logger)
+    return broker && new Bridge(broker.pipe, this.hubs, servers, this.logger)
   }
 }

@@ -1,9 +1,10 @@
 import { RECENT_MS } from '../base/timing.ts'
+import type { Backend } from '../edges/proxy/backend.ts'
+import type { Probe } from '../edges/proxy/probe.ts'
 import type { BackendFacts, Facts } from '../observe/facts.ts'
 import type { Monitor } from '../observe/monitor.ts'
-import type { OutboxStatus, ServiceStatus } from '../observe/report.ts'
-import type { Backend } from '../proxy/backend.ts'
-import type { Probe } from '../proxy/probe.ts'
+import type { Departure, OutboxStatus, ServiceStatus } from '../observe/report.ts'
+import { isPresent } from '../relay/session.ts'
 import { examineConfig, knowsProtocol } from './examine.ts'
 import type { RelayParts } from './parts.ts'
 
@@ -39,17 +40,17 @@ export async function examineLive(relay: RelayParts, probe: (backend: Backend) =
     duplicateLinks: links.duplicates(),
     refusedLinks: links.history.refusals(),
     unsteadyLinks: links.history.unsteady(),
-    services: membersOf(relay).map(({ name, links, fleet }) => {
-      const tally = monitor.of({ kind: 'service', name, group: fleet })
-      const [malformed, notAllowed] = [tally.recently('malformed'), tally.recently('not-allowed')]
-      return { name, linked: links > 0, malformed, notAllowed, fleet }
-    }),
+    refusedPosts: links.posts.refusals(),
+    refusedMessages: refusedMessagesOf(relay),
+    departures: departuresOf(relay),
+    services: membersOf(relay).map(({ name, links }) => ({ name, linked: links > 0 })),
     broker: bridge && {
       down: !bridge.connected,
       malformed: monitor.of(bridge).recently('malformed'),
       conflicts: bridge.presence.conflicts(),
     },
     outbox: outboxOf(relay),
+    outboxFindings: relay.outbox?.problems,
   }
 }
 
@@ -68,15 +69,43 @@ function trafficOf(backend: Backend, monitor: Monitor): NonNullable<BackendFacts
     malformed: tally.recently('malformed'),
     overflow: tally.recently('overflow') || tally.recently('expired'),
     forged: tally.missed.get('from-client')?.count ?? 0,
+    forgers: tally.forgers,
     abandonedLogins,
     refusals: counts ? { count: refusals.count, reason: refusals.reason, aboutForwarding } : undefined,
   }
 }
 
+function refusedMessagesOf({ links }: RelayParts): NonNullable<Facts['refusedMessages']> {
+  const since = performance.now() - RECENT_MS
+  return links.services.all().flatMap(({ config, members }) =>
+    (['malformed', 'not-allowed'] as const).flatMap((reason) => {
+      const names = [...members.values()].filter(({ refusedAt }) => refusedAt[reason] > since).map(({ name }) => name)
+      return names.length > 0 ? { section: config.name, reason, members: names } : []
+    }),
+  )
+}
+
+/** A member that has moved to another relay is back too. */
+function departuresOf({ hubs, membership }: RelayParts): Departure[] {
+  const tracked = new Set(hubs.all().flatMap(({ members }) => members))
+  return membership.departures.list(
+    (name) => tracked.has(name) || hubs.all().some(({ sessions }) => sessions.named(name).some(isPresent)),
+  )
+}
+
 export function outboxOf({ outbox }: RelayParts): OutboxStatus | undefined {
   if (!outbox) return undefined
-  const { role, backlog, rejections, lastError } = outbox
-  return { role, backlog, rejected: rejections.total, lastRejection: rejections.lastLineWithin(RECENT_MS), lastError }
+  const { role, backlog = null, rejections, lastError, stalledMs, audit } = outbox
+  const lastRejection = rejections.lastLineWithin(RECENT_MS)
+  return {
+    role,
+    stalledMs,
+    backlog,
+    unannounced: audit.unannounced,
+    rejected: rejections.total,
+    lastRejection,
+    lastError,
+  }
 }
 
 /** Each name that is linked or has lately used HTTP. A section with none stands for itself. */
@@ -86,7 +115,7 @@ export function membersOf({ links }: RelayParts): ServiceStatus[] {
     const fleet = config.names && config.name
     const all = [...members.values()].map(({ name, links, lastUse }) => ({
       name,
-      links: links.length,
+      links,
       fleet,
       lastUse: lastUse && { by: lastUse.by, msAgo: Math.round(now - lastUse.at) },
     }))

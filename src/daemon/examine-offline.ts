@@ -1,10 +1,11 @@
 import { within } from '../base/timing.ts'
-import type { Transport } from '../bus/transport.ts'
+import { inspect } from '../edges/outbox/audit.ts'
+import { describeFault } from '../edges/outbox/outbox-edge.ts'
+import type { OutboxDatabase } from '../edges/outbox/table.ts'
+import { probe } from '../edges/proxy/probe.ts'
 import type { Facts } from '../observe/facts.ts'
 import type { OutboxStatus } from '../observe/report.ts'
-import { describeFault } from '../outbox/outbox-edge.ts'
-import type { OutboxDatabase } from '../outbox/table.ts'
-import { probe } from '../proxy/probe.ts'
+import type { Pipe } from '../transports/pipe.ts'
 import type { Config } from './config.ts'
 import { examineConfig } from './examine.ts'
 import { readSecrets } from './secrets.ts'
@@ -15,20 +16,22 @@ const SILENT = { debug() {}, info() {}, warn() {}, error() {} }
 /** What can be learnt with no relay to ask, by trying the backends, the broker and the outbox from here. */
 export async function examineOffline(config: Config): Promise<Facts> {
   const { broker, outbox } = readSecrets(config)
-  const [facts, down, outboxStatus] = await Promise.all([
+  const [facts, down, outboxStatus, inspection] = await Promise.all([
     examineConfig(config, (_, backend) => probe(backend, true)),
-    broker && isDown(broker.transport, config.settings.channels[0] as string),
+    broker && isDown(broker.pipe, config.settings.channels[0] as string),
     outbox && tryOutbox(outbox.database),
+    outbox && inspect(outbox.database, config.watches),
   ])
   return {
     ...facts,
     outbox: outboxStatus,
+    outboxFindings: inspection?.problems,
     broker: down === undefined ? undefined : { down, malformed: false, conflicts: [] },
   }
 }
 
-async function isDown(transport: Transport, channel: string): Promise<boolean> {
-  const subscription = transport.open({ channel, serverId: '', logger: SILENT, receive() {}, connected() {} })
+async function isDown(pipe: Pipe, channel: string): Promise<boolean> {
+  const subscription = pipe.open({ channel, serverId: '', logger: SILENT, receive() {}, connected() {} })
   return within(BROKER_MS, 'Subscribing', subscription.confirmed)
     .then(
       () => false,
@@ -42,6 +45,6 @@ async function tryOutbox(database: OutboxDatabase): Promise<OutboxStatus> {
     const table = await database.connect()
     return { role: 'connecting', backlog: await table.count().finally(() => table.close()), rejected: 0 }
   } catch (error) {
-    return { role: 'down', backlog: 0, rejected: 0, lastError: describeFault(database, error) }
+    return { role: 'down', backlog: null, rejected: 0, lastError: describeFault(database, error) }
   }
 }

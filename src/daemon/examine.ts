@@ -1,8 +1,8 @@
 import { parseAddress } from '../base/address.ts'
 import { reasonOf } from '../base/errors.ts'
+import type { Probe } from '../edges/proxy/probe.ts'
 import type { BackendFacts, Facts } from '../observe/facts.ts'
 import { BUILT_IN_IDS } from '../protocol/versions.ts'
-import type { Probe } from '../proxy/probe.ts'
 import type { Config } from './config.ts'
 
 type ProbeOf = (name: string, backend: BackendFacts['backend']) => Promise<Probe>
@@ -45,16 +45,16 @@ export function knowsProtocol(config: Config, protocol: number): boolean {
   return BUILT_IN_IDS.has(protocol) || protocol in config.proxy.protocols
 }
 
-function proxyFileFacts(config: Config): Pick<Facts, 'velocity' | 'unixEntries' | 'proxy'> {
+function proxyFileFacts(config: Config): Pick<Facts, 'proxyEntries' | 'unixEntries' | 'proxy'> {
   const configured = config.settings.proxy
   try {
     const file = config.proxyFile()
     return {
-      velocity: file && Object.fromEntries(file.servers),
-      unixEntries: file?.unsupported,
+      proxyEntries: file && Object.fromEntries(file.servers),
+      unixEntries: file?.unixEntries,
       proxy: { configured, ofFile: file?.kind },
     }
   } catch (error) {
-    return { velocity: reasonOf(error), proxy: { configured } }
+    return { proxyEntries: reasonOf(error), proxy: { configured } }
   }
 }

@@ -1,10 +1,11 @@
 import { formatAddress } from '../base/address.ts'
+import type { Backend } from '../edges/proxy/backend.ts'
+import type { Probe } from '../edges/proxy/probe.ts'
+import { deafOn } from '../observe/deaf.ts'
 import { diagnose } from '../observe/doctor.ts'
 import type { Facts } from '../observe/facts.ts'
 import type { Gauges } from '../observe/metrics.ts'
 import type { BackendStatus, Status } from '../observe/report.ts'
-import type { Backend } from '../proxy/backend.ts'
-import type { Probe } from '../proxy/probe.ts'
 import { examineLive, membersOf, outboxOf } from './examine-live.ts'
 import type { RelayParts } from './parts.ts'
 import { Prober } from './prober.ts'
@@ -19,19 +20,24 @@ export class Inspector {
   }
 
   gauges(): Gauges {
-    const { links, bridge } = this.#relay
+    const { links, bridge, hubs } = this.#relay
     return {
       backends: this.#backends(),
       services: links.services.all().map(({ config, members }) => ({
         name: config.name,
-        links: [...members.values()].reduce((sum, member) => sum + member.links.length, 0),
+        links: [...members.values()].reduce((sum, member) => sum + member.links, 0),
       })),
       broker: bridge && { connected: bridge.connected },
       outbox: outboxOf(this.#relay),
+      deaf: hubs.all().flatMap(deafOn),
     }
   }
 
-  facts(): Promise<Facts> {
+  /** For the doctor, which does not go by the last minute's check of the triggers. */
+  async facts(): Promise<Facts> {
+    const { outbox } = this.#relay
+    // A database that gives no answer would hold up the finding that says so.
+    if (outbox?.stalledMs === undefined) await outbox?.audit.check()
     return examineLive(this.#relay, (backend) => this.#prober.examine(backend))
   }
 
@@ -42,22 +48,25 @@ export class Inspector {
       conditions.set(backend.name, conditionOf(backend, result))
       return result ?? {}
     })
-    const { backends, broker, outbox } = this.gauges()
+    const { backends, broker, outbox, deaf } = this.gauges()
     const members = new Map(membersOf(this.#relay).map((member) => [member.name, member]))
     const servers = new Set(backends.map(({ name }) => name))
-    const { monitor, links } = this.#relay
+    const { monitor, membership, links } = this.#relay
     return {
       stopping: !links.accepting,
       channels: facts.channels,
       backends: backends.map((backend) => ({
         ...backend,
-        up: conditions.get(backend.name) !== 'down',
         condition: conditions.get(backend.name) ?? 'up',
         links: members.get(backend.name)?.links ?? 0,
       })),
       services: [...members.values()].filter(({ name }) => !servers.has(name)),
       broker,
       outbox,
+      departures: facts.departures ?? [],
+      resumes: membership.resumes,
+      gaps: membership.gaps,
+      deaf,
       rates: monitor.rates,
       drops: monitor.drops(),
       findings: diagnose(facts),

@@ -4,7 +4,7 @@ import { Server as TcpServer } from 'node:net'
 import { type Address, parseAddress } from '../base/address.ts'
 import { type Logger, QuietLog } from '../base/logger.ts'
 import { type Plan, Port } from '../base/ports.ts'
-import type { LinkEdge } from '../link/link-edge.ts'
+import type { LinkEdge } from '../edges/link/link-edge.ts'
 import type { Secrets } from './secrets.ts'
 
 const MAX_CONNECTIONS = 16_384
@@ -44,7 +44,11 @@ export class LinkPort {
   readonly #log: QuietLog
 
   constructor(handler: RequestListener, links: LinkEdge, logger: Logger) {
-    this.#handler = handler
+    this.#handler = (request, response) => {
+      const refusal = links.refuseDowngraded(request)
+      if (refusal) response.writeHead(426, refusal).end()
+      else handler(request, response)
+    }
     this.#links = links
     this.#log = new QuietLog(logger)
   }

@@ -1,11 +1,13 @@
 import type { Logger } from '../base/logger.ts'
-import type { Bridge } from '../brokers/bridge.ts'
-import type { LinkEdge } from '../link/link-edge.ts'
+import type { Bridge } from '../edges/broker/bridge.ts'
+import type { LinkEdge } from '../edges/link/link-edge.ts'
+import type { OutboxEdge } from '../edges/outbox/outbox-edge.ts'
+import type { ProxyEdge } from '../edges/proxy/proxy-edge.ts'
 import type { Feed } from '../observe/feed.ts'
+import type { Membership } from '../observe/membership.ts'
 import type { Monitor } from '../observe/monitor.ts'
 import type { Tap } from '../observe/tap.ts'
-import type { OutboxEdge } from '../outbox/outbox-edge.ts'
-import type { ProxyEdge } from '../proxy/proxy-edge.ts'
+import type { Hubs } from '../relay/hubs.ts'
 import type { Router } from '../relay/router.ts'
 import type { Config } from './config.ts'
 import type { Secrets } from './secrets.ts'
@@ -15,12 +17,14 @@ export interface RelayParts {
   readonly config: Config
   readonly secrets: Secrets
   readonly logger: Logger
+  readonly hubs: Hubs
   readonly router: Router
   readonly proxy: ProxyEdge
   readonly links: LinkEdge
   readonly bridge: Bridge | undefined
   readonly outbox: OutboxEdge | undefined
   readonly monitor: Monitor
+  readonly membership: Membership
   readonly feed: Feed
   readonly taps: Set<Tap>
 }

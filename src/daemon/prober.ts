@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import type { Backend } from '../proxy/backend.ts'
-import { type Probe, probe } from '../proxy/probe.ts'
+import type { Backend } from '../edges/proxy/backend.ts'
+import { type Probe, probe } from '../edges/proxy/probe.ts'
 
 /** However many status pages are open, a backend is pinged no more often than this. */
 const PING_EVERY_MS = 5000

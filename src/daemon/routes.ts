@@ -1,19 +1,15 @@
 import { type Context, Hono, type MiddlewareHandler } from 'hono'
-import { bodyLimit } from 'hono/body-limit'
 import { secureHeaders } from 'hono/secure-headers'
 import { log } from '../base/logger.ts'
-import { type PublisherFor, publishJson } from '../link/http-publish.ts'
-import { bearerDigest, digest } from '../link/token.ts'
 import { diagnose } from '../observe/doctor.ts'
 import { renderMetrics } from '../observe/metrics.ts'
 import { pageFile } from '../observe/page-files.ts'
 import { MAX_TAPS, Tap } from '../observe/tap.ts'
+import type { TapFilter } from '../observe/watcher.ts'
+import { bearerDigest, digest } from '../protocol/link/token.ts'
 import { Inspector } from './inspector.ts'
 import type { RelayParts } from './parts.ts'
-
-/** The largest message still fits with every character escaped. */
-const MAX_BODY_BYTES = 256 * 1024
-const ADMIN = 'admin'
+import { publishRoute } from './publish-route.ts'
 
 /** The HTTP side of the link port. docs/http.md describes each route. */
 export function createRoutes(relay: RelayParts): Hono {
@@ -37,21 +33,6 @@ export function createRoutes(relay: RelayParts): Hono {
     )
   }
 
-  const publisherOf = (authorization: string | undefined): PublisherFor | undefined => {
-    const { services } = relay.links
-    const service = services.find(authorization)
-    if (service) return (origin) => services.claim(service, origin)
-    if (!isAdmin(authorization)) return undefined
-    const { channels } = relay.config.settings
-    // The admin may speak as anyone.
-    return (name = 'craftbus-cli') => ({
-      kind: 'service',
-      name: ADMIN,
-      grant: { name, channels, publishOnly: true },
-      spend: () => true,
-    })
-  }
-
   const self = ["'self'"]
   app.use(
     secureHeaders({
@@ -66,9 +47,9 @@ export function createRoutes(relay: RelayParts): Hono {
     }),
   )
   app.get('/healthz', (c) => (relay.links.accepting ? c.text('ok\n') : c.text('stopping\n', 503)))
-  app.get('/metrics', (c) => c.text(renderMetrics(relay.monitor, inspector.gauges())))
+  app.get('/metrics', (c) => c.text(renderMetrics(relay.monitor, relay.membership, inspector.gauges())))
   app.get('/status', admin, async (c) => c.json(await inspector.status()))
-  app.get('/feed', admin, (c) => c.json(relay.feed.read(c.req.query('after'))))
+  app.get('/feed', admin, (c) => c.json(relay.feed.read(filterOf(c), c.req.query('after'))))
   app.get('/doctor', admin, async (c) => {
     const facts = await inspector.facts()
     return c.json({ findings: diagnose(facts), facts })
@@ -78,27 +59,11 @@ export function createRoutes(relay: RelayParts): Hono {
     if (c.req.method === 'HEAD') return c.body(null)
     const full = `${MAX_TAPS} taps are already open, which is the limit. End one, or use the status page, which needs none`
     if (relay.taps.size >= MAX_TAPS) return c.json({ error: full }, 429)
-    const { type: types = [], origin: origins = [], heartbeats } = c.req.queries()
-    const { stream } = new Tap(router, { types, origins, heartbeats: heartbeats !== undefined }, relay.taps)
+    const { stream } = new Tap(router, filterOf(c), relay.taps)
     return c.body(stream, 200, { 'content-type': 'application/x-ndjson', 'x-accel-buffering': 'no' })
   })
 
-  const tooLarge = (c: Context): Response =>
-    c.json({ error: 'The body is too large: a message holds 30000 bytes' }, 413)
-  app.post('/publish', async (c, next) => {
-    const publisher = publisherOf(c.req.header('authorization'))
-    if (!publisher) return unauthorized(c, 'The token is missing or wrong. Send it as "Authorization: Bearer <token>"')
-    return bodyLimit({ maxSize: MAX_BODY_BYTES, onError: tooLarge })(c, next)
-  })
-  app.post('/publish', async (c) => {
-    const json = await c.req.json().catch(() => undefined)
-    if (json === undefined)
-      return c.json({ error: 'The body must be JSON, such as {"type":"changed","payload":"42"}' }, 400)
-    const publisher = publisherOf(c.req.header('authorization'))
-    if (!publisher) return unauthorized(c, 'The token was revoked')
-    const result = publishJson(router, publisher, json)
-    return 'error' in result ? c.json({ error: result.error }, result.status) : c.json(result)
-  })
+  app.route('/', publishRoute(relay, isAdmin))
 
   app.get('*', async (c) => {
     const file = await pageFile(c.req.path)
@@ -110,4 +75,9 @@ export function createRoutes(relay: RelayParts): Hono {
     return c.json({ error: "Internal error; see the relay's log" }, 500)
   })
   return app
+}
+
+function filterOf(c: Context): TapFilter {
+  const { type: types = [], origin: origins = [], channel: channels = [], heartbeats } = c.req.queries()
+  return { types, origins, channels, heartbeats: heartbeats !== undefined }
 }

@@ -1,11 +1,11 @@
 import { createSecureContext } from 'node:tls'
 import type { TlsOptions } from '../base/tls.ts'
-import { openBroker } from '../brokers/open.ts'
-import type { Transport } from '../bus/transport.ts'
-import type { ServiceConfig } from '../link/services.ts'
-import { requireToken } from '../link/token.ts'
-import { openDatabase } from '../outbox/open.ts'
-import type { OutboxDatabase } from '../outbox/table.ts'
+import { openBroker } from '../edges/broker/open.ts'
+import type { ServiceConfig } from '../edges/link/services.ts'
+import { openDatabase } from '../edges/outbox/open.ts'
+import type { OutboxDatabase } from '../edges/outbox/table.ts'
+import { requireToken } from '../protocol/link/token.ts'
+import type { Pipe } from '../transports/pipe.ts'
 import type { Config } from './config.ts'
 
 /** What the config keeps in other files and the environment, read all at once so that a reload is all or nothing. */
@@ -14,7 +14,7 @@ export interface Secrets {
   services: ServiceConfig[]
   tls: { cert: string; key: string } | undefined
   /** `identity` changes when anything about the connection does. */
-  broker: { identity: string; transport: Transport } | undefined
+  broker: { identity: string; pipe: Pipe } | undefined
   outbox: { identity: string; database: OutboxDatabase } | undefined
 }
 
@@ -60,7 +60,7 @@ function readBroker(config: Config): Secrets['broker'] {
   const options = { prefix: broker.prefix, credentials, tls: readClientTls(config, 'broker') }
   return readUrl(config, 'broker', (url) => ({
     identity: JSON.stringify([url, options]),
-    transport: openBroker(url, options),
+    pipe: openBroker(url, options),
   }))
 }
 
@@ -69,8 +69,13 @@ export function readOutbox(config: Config): Secrets['outbox'] {
   const tls = readClientTls(config, 'outbox')
   return readUrl(config, 'outbox', (url) => ({
     identity: JSON.stringify([url, tls]),
-    database: openDatabase(url, { tls, resolve: (path) => config.resolve(path) }),
+    database: openOutboxAs(config, url),
   }))
+}
+
+/** With the config's folder and TLS files. */
+export function openOutboxAs(config: Config, url: string): OutboxDatabase {
+  return openDatabase(url, { tls: readClientTls(config, 'outbox'), resolve: (path) => config.resolve(path) })
 }
 
 function readUrl<Opened>(config: Config, section: string, open: (url: string) => Opened): Opened {

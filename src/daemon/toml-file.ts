@@ -1,36 +1,53 @@
 import { isDeepStrictEqual } from 'node:util'
-import { parse, TomlError } from 'smol-toml'
+import { type AST, getStaticTOMLValue, ParseError, parseTOML } from 'toml-eslint-parser'
 import { CraftbusError, reasonOf } from '../base/errors.ts'
-import { readText, savingHint } from './text-file.ts'
+import { readText } from './text-file.ts'
+import { syntaxFault } from './toml-syntax.ts'
 
 export type KeyPath = readonly PropertyKey[]
+
+/** Where a value, or a table with its header and entries, stands in the text. */
+export interface Place {
+  key: KeyPath
+  line: number
+  start: number
+  end: number
+}
 
 /** A parsed TOML file whose errors name the line and the key. They never quote a line, which may hold a token. */
 export class TomlFile {
   readonly path: string
   readonly data: Record<string, unknown>
+  /** The tables that have a [header], in the file's order. */
+  readonly tables: readonly Place[]
+  readonly #places: readonly Place[]
   readonly #text: string
 
   constructor(path: string, text: string) {
     this.path = path
     this.#text = text
-    try {
-      this.data = parse(this.#text)
-    } catch (error) {
-      if (!(error instanceof TomlError)) throw error
-      const reason = error.message.split('\n')[0]?.replace('Invalid TOML document: ', '')
-      throw new CraftbusError('INVALID_CONFIG', `${path}, line ${error.line}: ${this.#hint(error.line) ?? reason}`)
-    }
+    const [root] = this.#parse().body
+    this.#places = root.body.flatMap((node) => placesIn(node, []))
+    this.tables = root.body.filter((node) => node.type === 'TOMLTable').map((node) => placeOf(node, node.resolvedKey))
+    // The library would write such a table's entries into every object of the process.
+    const reserved = this.#places.find(({ key }) => key.includes('__proto__'))
+    if (reserved) throw this.error(reserved.key, '__proto__ cannot be a name. Choose another')
+    this.data = getStaticTOMLValue(root)
   }
 
   /** Whether the file no longer holds these settings. */
   get changed(): boolean {
     try {
       const text = readText(this.path)
-      return text !== this.#text && !isDeepStrictEqual(parse(text), this.data)
+      return text !== this.#text && !isDeepStrictEqual(new TomlFile(this.path, text).data, this.data)
     } catch {
       return true
     }
+  }
+
+  /** Where the file first names this key. */
+  find(key: KeyPath): Place | undefined {
+    return this.#places.find((place) => key.every((part, index) => part === place.key[index]))
   }
 
   error(key: KeyPath, problem: string): CraftbusError {
@@ -48,29 +65,19 @@ export class TomlFile {
     }
   }
 
-  #hint(line: number): string | undefined {
-    const text = this.#text.split('\n')[line - 1] ?? ''
-    const saving = savingHint(this.#text, text)
-    if (saving) return saving
-    if (/=\s*"[^"]*\\/.test(text))
-      return "a backslash in double quotes starts an escape. Put a Windows path in 'single quotes'"
-    if (/^[^=]+=\s*(?!true|false|\d+\s*$)[\w.:/-]+\s*$/.test(text)) return 'the value needs "quotes" around it'
-    return undefined
+  #parse(): AST.TOMLProgram {
+    try {
+      return parseTOML(this.#text)
+    } catch (error) {
+      if (!(error instanceof ParseError)) throw error
+      const { line, reason } = syntaxFault(this.#text, error)
+      throw new CraftbusError('INVALID_CONFIG', `${this.path}, line ${line}: ${reason}`)
+    }
   }
 
-  /** The parser keeps no positions, so this bisects for the shortest start of the file that has the key, or its table. */
+  /** A key that is missing has its table's line. */
   #lineOf(key: KeyPath): number | undefined {
-    if (key.length === 0) return undefined
-    if (valueAt(this.data, key) === undefined) return this.#lineOf(key.slice(0, -1))
-    const lines = this.#text.split(/\r?\n/)
-    let [without, within] = [0, lines.length]
-    while (within - without > 1) {
-      const middle = (without + within) >> 1
-      const start = wholeStart(lines, middle, within)
-      if (start && valueAt(start.data, key) === undefined) without = start.count
-      else within = middle
-    }
-    return without + 1
+    return key.length === 0 ? undefined : (this.find(key)?.line ?? this.#lineOf(key.slice(0, -1)))
   }
 }
 
@@ -78,14 +85,16 @@ export function valueAt(data: unknown, key: KeyPath): unknown {
   return key.reduce<unknown>((value, part) => (value as Record<PropertyKey, unknown> | undefined)?.[part], data)
 }
 
-/** The shortest start, of `from` up to `before` lines, that does not end inside a value. */
-function wholeStart(lines: string[], from: number, before: number): { count: number; data: unknown } | undefined {
-  for (let count = from; count < before; count++) {
-    // Only such a line can end a value of several lines.
-    if (count > from && !/[\]}]|"""|'''/.test(lines[count - 1] ?? '')) continue
-    try {
-      return { count, data: parse(lines.slice(0, count).join('\n')) }
-    } catch {}
-  }
-  return undefined
+function placeOf({ loc, range: [start, end] }: AST.TOMLNode, key: KeyPath): Place {
+  return { key, line: loc.start.line, start, end }
+}
+
+/** The node's own place, and then those of all that it holds. A list's plain items go by the list's place. */
+function placesIn(node: AST.TOMLTable | AST.TOMLKeyValue | AST.TOMLContentNode, path: KeyPath): Place[] {
+  if (node.type === 'TOMLKeyValue') return placesIn(node.value, [...path, ...getStaticTOMLValue(node.key)])
+  if (node.type === 'TOMLValue' && node.parent.type === 'TOMLArray') return []
+  const key = node.type === 'TOMLTable' ? node.resolvedKey : path
+  const entries = 'body' in node ? node.body.flatMap((entry) => placesIn(entry, key)) : []
+  const items = 'elements' in node ? node.elements.flatMap((item, index) => placesIn(item, [...key, index])) : []
+  return [placeOf(node, key), ...entries, ...items]
 }

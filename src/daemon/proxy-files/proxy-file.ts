@@ -1,12 +1,12 @@
 import type { Address } from '../../base/address.ts'
-import type { ProxyKind } from '../../proxy/context.ts'
+import type { ProxyKind } from '../../edges/proxy/context.ts'
 
 /** What a proxy's own config says of its backends. */
 export interface ProxyFile {
   kind: ProxyKind
   servers: Map<string, Address>
   /** Entries that no TCP port can stand in for: BungeeCord's Unix sockets. */
-  unsupported: string[]
+  unixEntries: string[]
   /** The server that players are sent to first, if the file names one. */
   first: string | undefined
   /** The proxy's own. */

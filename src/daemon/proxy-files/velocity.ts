@@ -1,23 +1,18 @@
 // velocity.toml, also as the Velocity-CTD fork has it: an entry may be a table, and some keys are settings.
-import { parse } from 'smol-toml'
 import { type Address, MINECRAFT_PORT, parseAddress } from '../../base/address.ts'
-import { type KeyPath, TomlFile, valueAt } from '../toml-file.ts'
+import { type Place, TomlFile, valueAt } from '../toml-file.ts'
 import { quote, tomlKey } from '../toml-text.ts'
 import { applyEdits, type Edit, type ProxyFile, portsOf } from './proxy-file.ts'
 
 /** The one setting among the servers that is text, as they are. */
 const TEXT_SETTING = 'dynamic-fallbacks-filter'
-/** Comments are matched only so that a quote in one starts no string. */
-const COMMENT_OR_STRING = /#.*|"""[\s\S]*?"""|'''[\s\S]*?'''|"(?:[^"\\\n]|\\.)*"|'[^'\n]*'/g
-const HEADER = /^[ \t]*\[.*\][ \t]*(#.*)?$/
-const SERVERS_HEADER = /^[ \t]*\[\s*["']?servers["']?\s*[.\]]/
 
 export function velocityFile(path: string, text: string): ProxyFile {
   const file = new TomlFile(path, text)
   const table = file.data.servers
   if (typeof table !== 'object' || table === null)
     throw file.error(['servers'], "is missing. Is this Velocity's config?")
-  const keys = new Map<string, KeyPath>()
+  const places = new Map<string, Place>()
   const servers = new Map<string, Address>()
   let first: string | undefined
   for (const [name, value] of Object.entries(table)) {
@@ -25,55 +20,38 @@ export function velocityFile(path: string, text: string): ProxyFile {
     if (Array.isArray(value) || typeof value === 'boolean' || name === TEXT_SETTING) continue
     const key = typeof value === 'object' ? ['servers', name, 'address'] : ['servers', name]
     const address = valueAt(file.data, key)
-    if (typeof address !== 'string')
+    const place = file.find(key)
+    if (!place || typeof address !== 'string')
       throw file.error(
         ['servers', name],
         'must be an address in quotes, or a table with one. A name with a dot needs quotes too',
       )
-    keys.set(name, key)
+    places.set(name, place)
     servers.set(
       name,
       file.at(key, () => parseAddress(address, MINECRAFT_PORT)),
     )
   }
   const block = (addresses: ReadonlyMap<string, string>): string => {
-    const find = stringFinder(text)
+    const tables = file.tables.filter(({ key }) => key[0] === 'servers')
+    const [top] = tables
+    if (!top) throw file.error(['servers'], 'needs a [servers] line above its entries')
     const edits: Edit[] = []
-    const added: string[] = []
+    let added = ''
     for (const [name, address] of addresses) {
-      const key = keys.get(name)
-      if (key) edits.push({ ...find(key), text: quote(address) })
-      else added.push(`${tomlKey(name)} = ${quote(address)}`)
+      const place = places.get(name)
+      if (place) edits.push({ ...place, text: quote(address) })
+      else added += `\n${tomlKey(name)} = ${quote(address)}`
     }
-    const lines = serversLines(applyEdits(text, edits).split('\n'))
-    if (!SERVERS_HEADER.test(lines[0] ?? '')) throw file.error(['servers'], 'needs a [servers] line above its entries')
-    const hasOwnTable = !/servers["']?\s*\./.test(lines[0] as string)
-    if (added.length > 0) lines.splice(Number(hasOwnTable), 0, ...(hasOwnTable ? added : ['[servers]', ...added]))
-    return lines.join('\n').trimEnd()
+    const start = text.lastIndexOf('\n', top.start) + 1
+    const own = tables.find(({ key }) => key.length === 1)
+    if (added && own) edits.push(insertion(lineEnd(text, own.start), added))
+    else if (added) edits.push(insertion(start, `[servers]${added}\n`))
+    const next = file.tables[file.tables.findLastIndex((table) => tables.includes(table)) + 1]
+    return applyEdits(text.slice(0, next?.start), edits).slice(start).trimEnd()
   }
-  return { kind: 'velocity', servers, unsupported: [], first, ports: portsOf([file.data.bind]), block }
+  return { kind: 'velocity', servers, unixEntries: [], first, ports: portsOf([file.data.bind]), block }
 }
 
-/** The parser keeps no positions. So this numbers each string that is a value, and sees where the numbers land. */
-function stringFinder(text: string): (key: KeyPath) => Edit {
-  const isValue = (at: number): boolean =>
-    text
-      .slice(text.lastIndexOf('\n', at) + 1, at)
-      .trimEnd()
-      .endsWith('=')
-  const values = [...text.matchAll(COMMENT_OR_STRING)]
-    .filter((match) => !match[0].startsWith('#') && isValue(match.index))
-    .map((match, number) => ({ start: match.index, end: match.index + match[0].length, text: `${number}` }))
-  const numbered = parse(applyEdits(text, values))
-  return (key) => values[valueAt(numbered, key) as number] as Edit
-}
-
-/** From the first header of a servers table to the end of the last one. */
-function serversLines(lines: string[]): string[] {
-  const last = lines.findLastIndex((line) => SERVERS_HEADER.test(line))
-  const next = lines.findIndex((line, index) => index > last && HEADER.test(line))
-  return lines.slice(
-    lines.findIndex((line) => SERVERS_HEADER.test(line)),
-    next < 0 ? undefined : next,
-  )
-}
+const insertion = (at: number, text: string): Edit => ({ start: at, end: at, text })
+const lineEnd = (text: string, from: number): number => `${text}\n`.indexOf('\n', from)

@@ -28,14 +28,14 @@ export function yamlFile(path: string, text: string): ProxyFile {
   const entries = isMap(pair.value) ? (pair.value as Entries) : undefined
 
   const servers = new Map<string, Address>()
-  const unsupported: string[] = []
+  const unixEntries: string[] = []
   for (const [name, entry] of Object.entries(entries ? (settings('servers') as object) : {})) {
     const where = `${[...root, 'servers', name].join('.')}: `
     const at = pairAt(entries, name)?.key.range?.[0]
     if (!gateRoot && typeof entry !== 'object') fail(`${where}needs its address on an "address:" line below it`, at)
     const address = typeof entry === 'object' ? (entry?.address ?? (gateRoot ? '' : DEFAULT_ADDRESS)) : entry
     try {
-      if (/^unix:/.test(address)) unsupported.push(name)
+      if (/^unix:/.test(address)) unixEntries.push(name)
       else servers.set(name, parseAddress(String(address).replace(/^tcp:\/\//, ''), MINECRAFT_PORT))
     } catch (error) {
       fail(where + reasonOf(error), at)
@@ -62,7 +62,7 @@ export function yamlFile(path: string, text: string): ProxyFile {
   return {
     kind: gateRoot ? 'gate' : 'bungeecord',
     servers,
-    unsupported,
+    unixEntries,
     first: first as string | undefined,
     ports: portsOf([settings('bind'), ...listeners]),
     block,
