@@ -4,7 +4,7 @@
 
   <groupId>dev.craftbus</groupId>
   <artifactId>craftbus</artifactId>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <name>craftbus</name>
   <description>Cross-server messaging for Minecraft Java networks: the client for a craftbus relay's link</description>
   <licenses>
@@ -24,10 +24,34 @@
       <artifactId>gson</artifactId>
       <version>2.15.0</version>
     </dependency>
+    <!-- These two go into the jar, relocated. Java-WebSocket logs through SLF4J, and slf4j-nop keeps that silent. -->
+    <dependency>
+      <groupId>org.java-websocket</groupId>
+      <artifactId>Java-WebSocket</artifactId>
+      <version>1.6.0</version>
+      <exclusions>
+        <exclusion>
+          <groupId>org.slf4j</groupId>
+          <artifactId>slf4j-api</artifactId>
+        </exclusion>
+      </exclusions>
+    </dependency>
+    <dependency>
+      <groupId>org.slf4j</groupId>
+      <artifactId>slf4j-nop</artifactId>
+      <version>1.7.36</version>
+      <scope>runtime</scope>
+    </dependency>
     <dependency>
       <groupId>org.junit.jupiter</groupId>
       <artifactId>junit-jupiter</artifactId>
       <version>5.14.1</version>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>org.xerial</groupId>
+      <artifactId>sqlite-jdbc</artifactId>
+      <version>3.53.4.0</version>
       <scope>test</scope>
     </dependency>
   </dependencies>
@@ -52,8 +76,28 @@
         <artifactId>maven-surefire-plugin</artifactId>
         <version>3.6.1</version>
         <configuration>
+          <!-- The tests end before the optimising compiler pays off. -->
+          <argLine>-XX:TieredStopAtLevel=1</argLine>
+          <!-- Each test starts a relay, which would first read the machine's extra certificates. -->
+          <excludedEnvironmentVariables>NODE_EXTRA_CA_CERTS</excludedEnvironmentVariables>
+          <!-- These tests run on the oldest Gson that is supported, and the interop tests on the newest. -->
+          <classpathDependencyExcludes>com.google.code.gson:gson</classpathDependencyExcludes>
+          <additionalClasspathDependencies>
+            <dependency>
+              <groupId>com.google.code.gson</groupId>
+              <artifactId>gson</artifactId>
+              <version>2.8.0</version>
+            </dependency>
+          </additionalClasspathDependencies>
           <properties>
-            <configurationParameters>junit.jupiter.execution.timeout.default = 60 s</configurationParameters>
+            <configurationParameters>
+              junit.jupiter.execution.timeout.default = 60 s
+              junit.jupiter.execution.parallel.enabled = true
+              junit.jupiter.execution.parallel.mode.classes.default = concurrent
+              junit.jupiter.execution.parallel.config.strategy = fixed
+              junit.jupiter.execution.parallel.config.fixed.parallelism = 6
+              junit.jupiter.execution.parallel.config.fixed.max-pool-size = 6
+            </configurationParameters>
           </properties>
         </configuration>
       </plugin>
@@ -61,11 +105,51 @@
         <artifactId>maven-jar-plugin</artifactId>
         <version>3.5.1</version>
         <configuration>
+          <!-- Or a second build would shade the jar that the first has shaded. -->
+          <forceCreation>true</forceCreation>
           <archive>
             <manifestEntries>
               <Automatic-Module-Name>dev.craftbus</Automatic-Module-Name>
             </manifestEntries>
           </archive>
+        </configuration>
+      </plugin>
+      <plugin>
+        <artifactId>maven-shade-plugin</artifactId>
+        <version>3.6.2</version>
+        <executions>
+          <execution>
+            <goals>
+              <goal>shade</goal>
+            </goals>
+          </execution>
+        </executions>
+        <configuration>
+          <dependencyReducedPomLocation>${project.build.directory}/reduced-pom.xml</dependencyReducedPomLocation>
+          <artifactSet>
+            <includes>
+              <include>org.java-websocket:*</include>
+              <include>org.slf4j:*</include>
+            </includes>
+          </artifactSet>
+          <filters>
+            <filter>
+              <artifact>org.*:*</artifact>
+              <excludes>
+                <exclude>META-INF/**</exclude>
+              </excludes>
+            </filter>
+          </filters>
+          <relocations>
+            <relocation>
+              <pattern>org.java_websocket</pattern>
+              <shadedPattern>dev.craftbus.shaded.websocket</shadedPattern>
+            </relocation>
+            <relocation>
+              <pattern>org.slf4j</pattern>
+              <shadedPattern>dev.craftbus.shaded.slf4j</shadedPattern>
+            </relocation>
+          </relocations>
         </configuration>
       </plugin>
       <plugin>

@@ -16,13 +16,17 @@ record Addressed(String to, String type, String id, String error, String payload
     static final String EVERYONE = "";
     static final String NO_HANDLER = "no-handler";
     static final String FAILED = "failed";
+    /** These three come from a relay. The second says that the member may be running, and about to return. */
+    static final String NO_MEMBER = "no-member", OUT_OF_REACH = "out-of-reach", MEMBER_LEFT = "member-left";
 
-    String pack() {
+    /** @param ttl for a request, the milliseconds for which its caller will still wait. Otherwise null */
+    String pack(Long ttl) {
         var header = new JsonObject();
         header.addProperty("to", to);
         header.addProperty("type", type);
         if (!id.isEmpty()) header.addProperty("id", id);
         if (!error.isEmpty()) header.addProperty("error", error);
+        if (ttl != null) header.addProperty("ttl", ttl.toString());
         return header + "\n" + Objects.requireNonNullElse(payload, "");
     }
 

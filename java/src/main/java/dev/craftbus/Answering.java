@@ -18,11 +18,13 @@ final class Answering {
     private final Member member;
     private final Sender sender;
     private final Lane lane;
+    private final Asking asking;
 
-    Answering(Member member, Sender sender, Lane lane) {
+    Answering(Member member, Sender sender, Lane lane, Asking asking) {
         this.member = member;
         this.sender = sender;
         this.lane = lane;
+        this.asking = asking;
     }
 
     boolean busy() {
@@ -91,6 +93,9 @@ final class Answering {
     }
 
     private Attempt reply(Message request, String id, String error, String payload) {
-        return sender.send(Reserved.REPLY, new Addressed(request.origin(), request.type(), id, error, payload));
+        var reply = new Addressed(request.origin(), request.type(), id, error, Objects.requireNonNullElse(payload, ""));
+        if (!reply.to().equals(member.serverId)) return sender.send(Reserved.REPLY, reply);
+        asking.settle(member.serverId, reply);
+        return Attempt.SENT;
     }
 }

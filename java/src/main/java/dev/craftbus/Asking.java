@@ -1,5 +1,7 @@
 package dev.craftbus;
 
+import dev.craftbus.CraftbusException.Code;
+import java.security.SecureRandom;
 import java.util.Collections;
 import java.util.HashSet;
 import java.util.HexFormat;
@@ -11,125 +13,205 @@ import java.util.TreeSet;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.Future;
-import java.util.concurrent.ThreadLocalRandom;
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.BiConsumer;
 
 /** The requests that one registration is waiting on. */
 final class Asking {
     private static final int MAX_PENDING = 10_000;
 
-    private record Pending(BiConsumer<String, Addressed> onReply, CompletableFuture<?> result) {}
+    private abstract static class Pending<T> {
+        final CompletableFuture<T> result = new CompletableFuture<>();
+        final String to;
+        final Message question;
+        final long timeoutMs;
+        /** Until it is, the request may be waiting somewhere for its addressee. */
+        volatile boolean answered;
 
-    /** The replies to a request for everyone. */
-    private static final class Gathering {
-        final CompletableFuture<Replies> result = new CompletableFuture<>();
+        Pending(String to, Message question, long timeoutMs) {
+            this.to = to;
+            this.question = question;
+            this.timeoutMs = timeoutMs;
+        }
+
+        abstract void reply(String origin, String error, String payload);
+
+        abstract void left(String origin);
+
+        /** At the timeout, if not before. */
+        abstract void end();
+
+        boolean isToSelf() {
+            return to.equals(question.origin());
+        }
+
+        void fail(Code code, String why) {
+            result.completeExceptionally(new CraftbusException(code, why));
+        }
+    }
+
+    private static final class ToOne extends Pending<String> {
+        /** It was made in an outage, so a leave that comes after that may be older. The relay says what is true now. */
+        final boolean wasHeld;
+
+        ToOne(String to, Message question, long timeoutMs, boolean wasHeld) {
+            super(to, question, timeoutMs);
+            this.wasHeld = wasHeld;
+        }
+
+        @Override
+        void reply(String origin, String error, String payload) {
+            if (!origin.equals(to)) return;
+            answered = true;
+            String type = question.type();
+            switch (error) {
+                case "" -> result.complete(payload);
+                case Addressed.NO_HANDLER -> fail(Code.NO_HANDLER, to + " has no handler for " + type);
+                case Addressed.MEMBER_LEFT -> failAsLeft();
+                case Addressed.NO_MEMBER, Addressed.OUT_OF_REACH -> {
+                    String why = "The request " + type + " was not delivered: " + to + " is not on the bus";
+                    boolean provisional = error.equals(Addressed.OUT_OF_REACH);
+                    result.completeExceptionally(new CraftbusException(Code.NO_MEMBER, why, provisional));
+                }
+                default -> fail(Code.HANDLER_FAILED, to + " failed to handle " + type + ": " + payload);
+            }
+        }
+
+        @Override
+        void left(String origin) {
+            if (origin.equals(to) && !wasHeld) failAsLeft();
+        }
+
+        private void failAsLeft() {
+            fail(Code.MEMBER_LEFT, to + " left before it answered " + question.type());
+        }
+
+        @Override
+        void end() {
+            fail(Code.TIMEOUT, describe(to, question) + " took over " + timeoutMs + " ms");
+        }
+    }
+
+    private static final class ToAll extends Pending<Replies> {
         final Map<String, String> replies = new TreeMap<>();
         final Set<String> awaited;
         final Set<String> missing;
 
-        Gathering(List<String> members) {
+        ToAll(List<String> members, Message question, long timeoutMs) {
+            super(Addressed.EVERYONE, question, timeoutMs);
             awaited = new HashSet<>(members);
             missing = new TreeSet<>(members);
         }
 
-        synchronized void add(String origin, Addressed reply) {
+        @Override
+        synchronized void reply(String origin, String error, String payload) {
             if (result.isDone() || replies.containsKey(origin)) return;
-            if (reply.error().isEmpty()) replies.put(origin, reply.payload());
-            if (reply.error().isEmpty() || reply.error().equals(Addressed.NO_HANDLER)) missing.remove(origin);
+            if (error.equals(Addressed.MEMBER_LEFT) && !awaited.contains(origin)) return;
+            if (error.isEmpty()) replies.put(origin, payload);
+            if (error.isEmpty() || error.equals(Addressed.NO_HANDLER)) missing.remove(origin);
             else missing.add(origin);
-            if (awaited.remove(origin) && awaited.isEmpty()) end();
+            answered = awaited.remove(origin) && awaited.isEmpty();
+            if (answered) end();
         }
 
+        @Override
+        void left(String origin) {
+            reply(origin, Addressed.MEMBER_LEFT, "");
+        }
+
+        @Override
         synchronized void end() {
             result.complete(new Replies(Collections.unmodifiableMap(replies), List.copyOf(missing)));
         }
     }
 
-    private final Map<String, Pending> pending = new ConcurrentHashMap<>();
+    private final Map<String, Pending<?>> pending = new ConcurrentHashMap<>();
+    /** From a random start, since workers share a name, and each is sent the replies to all of them. */
+    private final AtomicLong lastId = new AtomicLong(new SecureRandom().nextLong());
+
+    private final Link link;
     private final Sender sender;
     private final Threads threads;
+    /** Takes a request that this member makes of itself, with its id. */
+    private final BiConsumer<Message, String> answerOwn;
+
     private volatile boolean closed;
 
-    Asking(Sender sender, Threads threads) {
-        this.sender = sender;
+    Asking(Link link, Threads threads, BiConsumer<Message, String> answerOwn) {
+        this.link = link;
+        sender = link.sender;
         this.threads = threads;
+        this.answerOwn = answerOwn;
     }
 
     CompletableFuture<String> ask(String to, Message question, long timeoutMs) {
-        var result = new CompletableFuture<String>();
-        BiConsumer<String, Addressed> onReply = (origin, reply) -> {
-            if (!origin.equals(to)) return;
-            switch (reply.error()) {
-                case "" -> result.complete(reply.payload());
-                case Addressed.NO_HANDLER ->
-                    fail(result, CraftbusException.Code.NO_HANDLER, to + " has no handler for " + reply.type());
-                default ->
-                    fail(
-                            result,
-                            CraftbusException.Code.HANDLER_FAILED,
-                            to + " failed to handle " + reply.type() + ": " + reply.payload());
-            }
-        };
-        Runnable onTimeout = () -> fail(
-                result, CraftbusException.Code.TIMEOUT, describe(to, question) + " took over " + timeoutMs + " ms");
-        exchange(to, question, new Pending(onReply, result), timeoutMs, onTimeout);
-        return threads.forUser(result);
+        return exchange(new ToOne(to, question, timeoutMs, !link.connected()));
     }
 
     /** With no {@code members} known, anyone may yet answer, so it takes the whole timeout. */
     CompletableFuture<Replies> askAll(List<String> members, Message question, long timeoutMs) {
-        var gathering = new Gathering(members);
-        exchange(
-                Addressed.EVERYONE, question, new Pending(gathering::add, gathering.result), timeoutMs, gathering::end);
-        return threads.forUser(gathering.result);
+        return exchange(new ToAll(members, question, timeoutMs));
     }
 
     void settle(String origin, Addressed reply) {
-        Pending waiting = pending.get(reply.id());
-        if (waiting != null) waiting.onReply.accept(origin, reply);
+        Pending<?> waiting = pending.get(reply.id());
+        if (waiting != null) waiting.reply(origin, reply.error(), reply.payload());
+    }
+
+    void left(String origin) {
+        pending.values().forEach(waiting -> waiting.left(origin));
     }
 
     void close() {
         closed = true;
         pending.values()
-                .forEach(waiting -> fail(
-                        waiting.result,
-                        CraftbusException.Code.CLOSED,
-                        "The bus was unregistered before the reply came"));
+                .forEach(waiting -> waiting.fail(Code.CLOSED, "The bus was unregistered before the reply came"));
     }
 
-    static CraftbusException notSent(String to, Message question, String why) {
-        return new CraftbusException(CraftbusException.Code.NOT_SENT, describe(to, question) + " was not sent: " + why);
+    static <T> CompletableFuture<T> notSent(String to, Message question, String why) {
+        return CompletableFuture.failedFuture(
+                new CraftbusException(Code.NOT_SENT, describe(to, question) + " was not sent: " + why));
     }
 
-    private void exchange(String to, Message question, Pending waiting, long timeoutMs, Runnable onTimeout) {
-        if (pending.size() >= MAX_PENDING) {
-            waiting.result.completeExceptionally(notSent(to, question, MAX_PENDING + " requests are already waiting"));
-            return;
-        }
-        String id = HexFormat.of().toHexDigits(ThreadLocalRandom.current().nextLong() ^ sender.run);
+    private <T> CompletableFuture<T> exchange(Pending<T> waiting) {
+        String to = waiting.to;
+        Message question = waiting.question;
+        if (pending.size() >= MAX_PENDING) return notSent(to, question, MAX_PENDING + " requests are already waiting");
+        String id = HexFormat.of().toHexDigits(lastId.incrementAndGet());
         pending.put(id, waiting);
-        Future<?> timer = threads.after(timeoutMs, onTimeout);
-        waiting.result.whenComplete((value, error) -> {
+        // Read after the put, so that either this sees the close or the close sees this.
+        Attempt attempt = closed ? Attempt.UNSENT : send(waiting, id);
+        if (attempt != Attempt.SENT) {
+            pending.remove(id);
+            boolean unsent = attempt == Attempt.UNSENT;
+            return notSent(
+                    to,
+                    question,
+                    unsent ? "no connection could take it" : "it is too large or not allowed; see the log");
+        }
+        Future<?> timer = threads.after(waiting.timeoutMs, waiting::end);
+        // The caller hears only after this, so that the cancel is ahead of whatever it sends next.
+        CompletableFuture<T> given = threads.forUser(waiting.result.whenComplete((value, error) -> {
             pending.remove(id);
             timer.cancel(false);
-        });
-        // Read after the put, so that either this sees the close or the close sees this.
-        Attempt attempt = closed
-                ? Attempt.UNSENT
-                : sender.send(Reserved.REQUEST, new Addressed(to, question.type(), id, "", question.payload()));
-        if (attempt == Attempt.SENT) return;
-        String why = attempt == Attempt.UNSENT
-                ? "no connection could take it"
-                : "it is too large or not allowed; see the log";
-        waiting.result.completeExceptionally(notSent(to, question, why));
+            if (!waiting.answered && !waiting.isToSelf()) sender.cancel(id);
+        }));
+        // A caller also gives up by cancelling its future, or with orTimeout.
+        given.whenComplete((value, error) -> waiting.result.complete(null));
+        return given;
+    }
+
+    private Attempt send(Pending<?> waiting, String id) {
+        Message question = waiting.question;
+        if (waiting.isToSelf()) {
+            answerOwn.accept(question, id);
+            return Attempt.SENT;
+        }
+        var request = new Addressed(waiting.to, question.type(), id, "", question.payload());
+        return sender.request(request, waiting.timeoutMs, () -> !waiting.result.isDone());
     }
 
     private static String describe(String to, Message question) {
         return "The request " + question.type() + " to " + (to.equals(Addressed.EVERYONE) ? "everyone" : to);
-    }
-
-    private static void fail(CompletableFuture<?> result, CraftbusException.Code code, String why) {
-        result.completeExceptionally(new CraftbusException(code, why));
     }
 }

@@ -4,8 +4,9 @@ import static java.util.concurrent.TimeUnit.MILLISECONDS;
 
 import java.util.LinkedHashSet;
 import java.util.Set;
+import java.util.function.Supplier;
 
-/** Publishes changed keys, and keeps those that the link could not take until it can. */
+/** Tells every cache of changed keys, on this bus and beyond, and keeps those that the link could not take until it can. */
 final class CacheAnnouncer {
     /** Past this, one gap makes the other members re-read everything of this type instead. */
     static final int MAX_PENDING = 10_000;
@@ -25,40 +26,52 @@ final class CacheAnnouncer {
         this.bus = bus;
         this.type = type;
         gap = new Message(Reserved.GAP, bus.serverId(), type);
-        retry = threads.new Alarm(this::retry);
+        retry = threads.new Alarm(this, this::retry);
+    }
+
+    Writes.Write begin(String key) {
+        return bus.beginWrite(message(key));
+    }
+
+    void end(String key, Writes.Write write) {
+        announce(message(key), write.announce());
     }
 
     void announce(String key) {
-        send(new Message(type, bus.serverId(), key));
+        announce(message(key), () -> bus.attempt(message(key)));
     }
 
     void announceAll() {
-        send(gap);
+        bus.member().doubted.tell(type);
+        if (bus.attempt(gap) == Attempt.UNSENT) keep(gap);
     }
 
-    /** Call it once the clock has stopped. Returns false if the others could not be told. */
+    /** Call it once the timer has stopped. Returns false if the others could not be told. */
     boolean close() {
         return take() == null || bus.attempt(gap) != Attempt.UNSENT;
     }
 
-    private boolean send(Message message) {
-        if (bus.attempt(message) != Attempt.UNSENT) return true;
-        synchronized (this) {
-            // The keys are kept beside a gap, because a StoneLib plugin understands only them.
-            pending.add(pending.size() < MAX_PENDING || pending.contains(message) ? message : gap);
-        }
+    private Message message(String key) {
+        return new Message(type, bus.serverId(), key);
+    }
+
+    private void announce(Message message, Supplier<Attempt> send) {
+        bus.member().arrived.tell(message);
+        if (send.get() == Attempt.UNSENT) keep(message);
+    }
+
+    private synchronized void keep(Message message) {
+        // The keys are kept beside a gap, because a StoneLib plugin understands only them.
+        pending.add(pending.size() < MAX_PENDING || pending.contains(message) ? message : gap);
         retry.setIfIdle(BLOCKED_NANOS);
-        return false;
     }
 
     private void retry() {
-        if (!bus.connected()) {
-            retry.setIfIdle(BLOCKED_NANOS);
-            return;
-        }
-        // Taken out first: a change made while it is being sent needs a message of its own.
-        Message message = take();
-        if (message != null && send(message)) retry.setNoLaterThan(RETRY_NANOS);
+        Message message = bus.connected() ? take() : null;
+        if (message == null) {
+            if (!pending.isEmpty()) retry.setIfIdle(BLOCKED_NANOS);
+        } else if (bus.attempt(message) == Attempt.UNSENT) keep(message);
+        else retry.setNoLaterThan(RETRY_NANOS);
     }
 
     private synchronized Message take() {

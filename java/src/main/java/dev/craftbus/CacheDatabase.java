@@ -6,17 +6,17 @@ import static java.util.concurrent.TimeUnit.NANOSECONDS;
 import java.util.ArrayList;
 import java.util.HashSet;
 import java.util.List;
-import java.util.Map;
-import java.util.Objects;
 import java.util.Set;
 import java.util.concurrent.Future;
-import java.util.concurrent.RejectedExecutionException;
 import java.util.function.Consumer;
 
 /** Calls the user's loader, and judges the database by its latest calls. Needs the given lock. */
 final class CacheDatabase<V> {
     static final int MAX_CALLERS_LOADS = 64;
     static final long NEVER = Long.MAX_VALUE;
+
+    /** Threads for loads, with those that have timed out and go on, besides twice the concurrency. */
+    private static final int MAX_THREADS = 80;
 
     /** With no success between them. A few bad keys must not pass for an outage. */
     private static final int FAILING_CALLS = 8;
@@ -43,6 +43,7 @@ final class CacheDatabase<V> {
     private final Set<Call> inBackground = new HashSet<>();
     private final Set<Call> hung = new HashSet<>();
     private final List<List<String>> failing = new ArrayList<>();
+    private int threadsInUse;
     private int probes;
     private long probeAt;
 
@@ -72,9 +73,10 @@ final class CacheDatabase<V> {
         Call call = new Call(keys, purpose, done);
         call.running.add(call);
         call.deadline = threads.after(options.timeoutNanos(), call::timeOut);
-        try {
-            threads.loads.execute(call::run);
-        } catch (RejectedExecutionException full) {
+        if (threadsInUse < MAX_THREADS + 2 * options.concurrency()) {
+            threadsInUse++;
+            threads.execute(call::run);
+        } else {
             var error = new CraftbusException(CraftbusException.Code.REFUSED, "Too many loads are hung");
             threads.after(0, () -> call.end(new Result<>(null, error, false)));
         }
@@ -102,13 +104,14 @@ final class CacheDatabase<V> {
         void run() {
             Result<V> result;
             try {
-                Map<String, ? extends V> rows = options.loader().load(new ArrayList<>(keys));
-                Objects.requireNonNull(rows, "loadMany must return a Map by key, not null");
-                result = new Result<>(keys.stream().<V>map(rows::get).toList(), null, false);
+                result = new Result<>(CacheKeys.load(options, keys), null, false);
             } catch (Throwable error) {
                 result = new Result<>(null, error, keys.size() > 1);
             }
-            end(result);
+            synchronized (lock) {
+                threadsInUse--;
+                end(result);
+            }
         }
 
         void end(Result<V> result) {

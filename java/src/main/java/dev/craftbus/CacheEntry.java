@@ -18,9 +18,9 @@ final class CacheEntry<V> {
         BACKING_OFF,
         /** Known to be out of date. */
         CHANGED,
-        /** May be out of date, through its age, a failed load, or a gap while it was loading. */
+        /** May be out of date, through its age, deafness or a failed load. */
         DUE,
-        /** Was fresh when its load landed. */
+        /** No change is known. It waits here for the re-read after a gap. */
         SETTLED
     }
 
@@ -31,9 +31,14 @@ final class CacheEntry<V> {
     record Held<V>(V value, Stamp stamp, AtomicBoolean expiryNoticed) {}
 
     final String key;
+    final String looseKey;
     volatile long version;
     volatile Held<V> held;
     volatile long lastUse;
+    volatile long askedAt;
+
+    /** The re-reads after gaps since then. */
+    volatile int unaskedRereads;
 
     State state = State.ABSENT;
 
@@ -44,12 +49,18 @@ final class CacheEntry<V> {
     long filedUse;
 
     int pins;
+
+    /** Its last pin has gone, so a load that lands is for its callers alone. */
+    boolean released;
+
     int failures;
 
     /** Halves when a batch with this key fails, so a bad key ends up alone. */
     int batchSize = MAX_BATCH;
 
+    /** Of its latest load. */
     Stamp loadStamp;
+
     long wantedAt;
 
     /** For the callers of the running load, and of the one after it. Null if there are none. */
@@ -62,6 +73,7 @@ final class CacheEntry<V> {
 
     CacheEntry(String key) {
         this.key = key;
+        looseKey = CacheKeys.loose(key);
     }
 
     /** Whether a load is running or about to, which keeps the entry from being dropped. */
@@ -69,8 +81,8 @@ final class CacheEntry<V> {
         return state == State.WANTED || state == State.LOADING;
     }
 
-    void begin(long epoch) {
-        loadStamp = new Stamp(version, epoch, System.nanoTime());
+    void begin(Stamp stamp) {
+        loadStamp = stamp;
         thisLoad = nextLoad;
         nextLoad = null;
     }

@@ -16,11 +16,10 @@ import java.util.function.Supplier;
 
 /**
  * Runs a cache's loads, one at a time for each key. Its futures complete under its lock, so a user
- * gets them only through {@link CacheThreads#answer}.
+ * gets them only through {@link CacheAnswer}.
  */
 final class CacheLoader<V> {
     private static final long MAX_RETRY_MS = 10_000;
-    private static final long GAP_JITTER_NANOS = MILLISECONDS.toNanos(1000);
     private static final long GATHER_NANOS = MILLISECONDS.toNanos(2);
 
     private final CacheOptions<V> options;
@@ -29,27 +28,27 @@ final class CacheLoader<V> {
     private final CacheEntries<V> entries;
     private final CacheDatabase<V> database;
     private final CacheThreads.Alarm pump;
-    private final CacheThreads.Alarm reread;
-    private volatile long epoch;
+    private final CacheTrust trust;
     private volatile boolean closed;
 
     CacheLoader(CacheOptions<V> options, CacheThreads threads, CacheListeners<V> listeners) {
         this.options = options;
         this.threads = threads;
         this.listeners = listeners;
-        entries = new CacheEntries<>(options.maxEntries());
+        entries = new CacheEntries<>(options);
         database = new CacheDatabase<>(options, threads, this, this::wake);
-        pump = threads.new Alarm(this::pump);
-        reread = threads.new Alarm(this::reread);
+        trust = new CacheTrust(options, entries, threads, this, this::wake);
+        pump = threads.new Alarm(this, this::pump);
     }
 
     /** Takes no lock. Null if nothing is held. */
     SyncedCache.Entry<V> peek(String key) {
-        CacheEntry<V> entry = entries.use(key);
+        long now = options.now();
+        CacheEntry<V> entry = entries.use(key, now);
         Held<V> held = entry == null ? null : entry.held;
         if (held == null) return null;
-        boolean current = isCurrent(entry, held.stamp());
-        boolean expired = age(held.stamp()) >= options.maxAgeNanos();
+        boolean current = trust.isCurrent(entry, held.stamp());
+        boolean expired = trust.isTooOld(held.stamp(), now);
         // Any other cause of staleness has its re-read on the way.
         if (current && expired && !held.expiryNoticed().getAndSet(true)) threads.after(0, () -> expire(entry, held));
         return new SyncedCache.Entry<>(held.value(), expired || !current);
@@ -58,33 +57,33 @@ final class CacheLoader<V> {
     /** The result of a load that begins after every change known now. */
     synchronized CompletableFuture<V> read(String key) {
         if (closed) return CompletableFuture.failedFuture(closedError());
-        CacheEntry<V> entry = entries.useOrAdd(key);
+        CacheEntry<V> entry = entries.findOrAdd(key);
         SyncedCache.Entry<V> held = peek(key);
         if (held != null && !held.stale()) return CompletableFuture.completedFuture(held.value());
-        if (entry.state == State.LOADING && isCurrent(entry, entry.loadStamp)) return entry.awaitThis();
+        if (entry.state == State.LOADING && trust.isCurrent(entry, entry.loadStamp)) return entry.awaitThis();
         if (!entry.busy()) want(entry);
         return entry.awaitNext();
     }
 
     synchronized void invalidate(String key) {
-        CacheEntry<V> entry = entries.find(key);
-        if (entry == null) return;
-        entry.version++;
-        // In any other state, a load that begins after now is already certain.
-        if (entry.state == State.SETTLED || entry.state == State.DUE) queue(entry, State.CHANGED);
+        for (CacheEntry<V> entry : entries.spelledLike(key)) {
+            entry.version++;
+            // In any other state, a load that begins after now is already certain.
+            if (entry.state == State.SETTLED || entry.state == State.DUE) queue(entry, State.CHANGED);
+        }
     }
 
-    /** Every member hears of a gap at once, so each waits a random time, unless it already has. */
     synchronized void doubtAll() {
-        epoch++;
-        if (entries.rereading()) reread();
-        else reread.setIfIdle(ThreadLocalRandom.current().nextLong(GAP_JITTER_NANOS));
+        trust.gap();
     }
 
     synchronized Runnable pin(String key) {
         requireOpen();
-        CacheEntry<V> entry = entries.useOrAdd(key);
+        CacheEntry<V> entry = entries.findOrAdd(key);
         entry.pins++;
+        entry.released = false;
+        entries.pins++;
+        trust.watchPins();
         entry.version++;
         read(key);
         AtomicBoolean released = new AtomicBoolean();
@@ -111,7 +110,9 @@ final class CacheLoader<V> {
     }
 
     private synchronized void unpin(CacheEntry<V> entry) {
+        entries.pins--;
         if (--entry.pins > 0) return;
+        entry.released = true;
         entry.held = null;
         if (!entry.busy()) entries.move(entry, State.ABSENT);
     }
@@ -120,29 +121,26 @@ final class CacheLoader<V> {
         if (entry.state == State.SETTLED && entry.held == held) queue(entry, State.DUE);
     }
 
-    private synchronized void reread() {
-        entries.rereadBefore(epoch);
-        wake();
-    }
-
     private void wake() {
         pump.setNoLaterThan(options.batched() ? GATHER_NANOS : 0);
+        pump.countPending();
     }
 
-    private synchronized void pump() {
+    private void pump() {
         for (CacheEntry<V> next; (next = entries.nextWanted()) != null; ) {
             if (database.hasPlaceForCaller()) load(takeBatch(entries::nextWanted), Purpose.CALLER);
             else if (System.nanoTime() - next.wantedAt < options.timeoutNanos()) break;
             else fail(List.of(take(next)), database.timeout());
         }
-        while (entries.nextInBackground() != null) {
+        long now = options.now();
+        while (entries.nextInBackground(now) != null) {
             long wait = database.backgroundWait();
             if (wait > 0) {
                 if (wait != CacheDatabase.NEVER) pump.setNoLaterThan(wait);
                 break;
             }
-            if (database.down()) load(List.of(take(entries.probe())), Purpose.PROBE);
-            else load(takeBatch(entries::nextInBackground), Purpose.BACKGROUND);
+            if (database.down()) load(List.of(take(entries.probe(now))), Purpose.PROBE);
+            else load(takeBatch(() -> entries.nextInBackground(now)), Purpose.BACKGROUND);
         }
     }
 
@@ -156,7 +154,7 @@ final class CacheLoader<V> {
 
     private CacheEntry<V> take(CacheEntry<V> entry) {
         entries.move(entry, State.LOADING);
-        entry.begin(epoch);
+        entry.begin(trust.stamp(entry));
         return entry;
     }
 
@@ -180,19 +178,20 @@ final class CacheLoader<V> {
 
     private void land(CacheEntry<V> entry, V value) {
         Stamp stamp = entry.loadStamp;
-        Held<V> previous = entry.held;
-        entry.held = new Held<>(value, stamp, new AtomicBoolean());
+        if (!entry.released) {
+            Held<V> previous = entry.held;
+            entry.held = new Held<>(value, stamp, new AtomicBoolean());
+            listeners.loaded(entry.key, value, previous);
+        }
         entry.failures = 0;
         entry.batchSize = CacheEntry.MAX_BATCH;
-        listeners.loaded(entry.key, value, previous);
         if (entry.thisLoad != null) entry.thisLoad.complete(value);
-        if (stamp.version() != entry.version) release(entry, State.CHANGED);
-        else release(entry, stamp.epoch() == epoch ? State.SETTLED : State.DUE);
+        release(entry, stamp.version() == entry.version ? State.SETTLED : State.CHANGED);
         if (entry.state != State.SETTLED || entry.pins == 0) return;
         // Early enough to land in time, and spread so that players who joined together drift apart.
         double share = ThreadLocalRandom.current().nextDouble(0.7, 0.85);
         if (options.maxAgeNanos() != CacheOptions.AGELESS)
-            dueIn(entry, (long) (options.maxAgeNanos() * share) - age(stamp));
+            dueIn(entry, (long) (options.maxAgeNanos() * share) - (options.now() - stamp.nanoTime()));
     }
 
     private void fail(List<CacheEntry<V>> batch, Throwable error) {
@@ -236,13 +235,5 @@ final class CacheLoader<V> {
 
     private synchronized void fallDue(CacheEntry<V> entry, long ticket) {
         if (entry.ticket == ticket) queue(entry, State.DUE);
-    }
-
-    private boolean isCurrent(CacheEntry<V> entry, Stamp stamp) {
-        return stamp.version() == entry.version && stamp.epoch() == epoch;
-    }
-
-    private static long age(Stamp stamp) {
-        return System.nanoTime() - stamp.nanoTime();
     }
 }

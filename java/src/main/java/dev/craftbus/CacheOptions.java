@@ -5,6 +5,8 @@ import java.util.Map;
 
 /** A builder's choices. {@code batched} is false if the loader takes only one key at a time. */
 record CacheOptions<V>(
+        MessageBus bus,
+        String type,
         SyncedCache.Loader<List<String>, ? extends Map<String, ? extends V>> loader,
         boolean batched,
         long maxAgeNanos,
@@ -12,4 +14,8 @@ record CacheOptions<V>(
         int concurrency,
         long timeoutNanos) {
     static final long AGELESS = Long.MAX_VALUE;
+
+    long now() {
+        return bus.member().clock.getAsLong();
+    }
 }

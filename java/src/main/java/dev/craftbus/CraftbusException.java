@@ -8,7 +8,7 @@ public final class CraftbusException extends RuntimeException {
     public enum Code {
         /** The relay does not accept this member as it is set up. */
         REFUSED,
-        /** The bus or cache was stopped first. */
+        /** The bus, cache or leases were stopped first. */
         CLOSED,
         /** The request never left. */
         NOT_SENT,
@@ -17,17 +17,38 @@ public final class CraftbusException extends RuntimeException {
         /** The member is there, and does not answer that type. */
         NO_HANDLER,
         /** The member's handler threw, or could not be run. */
-        HANDLER_FAILED
+        HANDLER_FAILED,
+        /** No member has that id, so the request was not delivered. See {@link CraftbusException#provisional}. */
+        NO_MEMBER,
+        /** The member left before it answered. The work may still have been done. */
+        MEMBER_LEFT,
+        /** No server has that player. */
+        NOT_ONLINE,
+        /** Another server has the lease, or has asked for it since. */
+        LEASE_LOST,
+        /** A lease's final save has failed. */
+        SAVE_FAILED
     }
 
     private final Code code;
+    private final boolean provisional;
 
     CraftbusException(Code code, String message) {
+        this(code, message, false);
+    }
+
+    CraftbusException(Code code, String message, boolean provisional) {
         super(Log.printable(message));
         this.code = code;
+        this.provisional = provisional;
     }
 
     public Code code() {
         return code;
+    }
+
+    /** On {@code NO_MEMBER}: the member may be running all the same, as just after the relay has started. */
+    public boolean provisional() {
+        return provisional;
     }
 }

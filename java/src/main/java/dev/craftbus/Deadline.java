@@ -1,5 +1,6 @@
 package dev.craftbus;
 
+import java.time.Duration;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Future;
 import java.util.concurrent.TimeUnit;
@@ -9,6 +10,11 @@ import java.util.concurrent.TimeoutException;
 record Deadline(long nanoTime) {
     static Deadline in(long ms) {
         return new Deadline(System.nanoTime() + TimeUnit.MILLISECONDS.toNanos(ms));
+    }
+
+    static long requireMillis(Duration timeout) {
+        if (timeout.toMillis() < 1) throw new IllegalArgumentException("The timeout must be at least 1 ms");
+        return timeout.toMillis();
     }
 
     /** Whether the work succeeded in time. */

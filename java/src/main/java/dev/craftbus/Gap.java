@@ -1,5 +1,7 @@
 package dev.craftbus;
 
+import java.util.Arrays;
+
 /**
  * Messages may have been lost. Re-read what they would have named.
  *
@@ -10,19 +12,29 @@ package dev.craftbus;
 public record Gap(Reason reason, String origin, String type) {
     /** Later releases may add reasons. */
     public enum Reason {
-        /** A numbered message did not come. */
+        /** A member dropped messages, or one from beyond the relay did not come. */
         MISSED,
-        /** A member had already published when it was first heard. */
+        /** A member beyond the relay had already published when it was first heard. */
         MID_SEQUENCE,
         /** A member stopped without a goodbye. */
         SILENT,
         /** The same, and it has started again. */
         RESTARTED,
-        /** This member's link was down. */
+        /** This member's link was down, and could not resume. */
         RECONNECTED,
         /** A relay or a member asked for a re-read. */
         ANNOUNCED,
         /** This member's handlers fell too far behind. */
         OVERFLOW
+    }
+
+    /** A reason from a later relay is still a gap. */
+    static Gap from(Control frame) {
+        String given = frame.text("reason", "").replace('-', '_');
+        Reason reason = Arrays.stream(Reason.values())
+                .filter(known -> known.name().equalsIgnoreCase(given))
+                .findAny()
+                .orElse(Reason.ANNOUNCED);
+        return new Gap(reason, frame.text("origin", ""), frame.text("type", ""));
     }
 }

@@ -1,30 +1,20 @@
 package dev.craftbus;
 
-import com.google.gson.JsonElement;
-import com.google.gson.JsonObject;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.Set;
 
-/** What the relay lets a member do. With null {@code types}, it may publish any. */
-record Grant(String name, List<String> channels, List<String> types, boolean shared) {
-    private static final Set<String> ALWAYS_ALLOWED =
-            Set.of(Reserved.HEARTBEAT, Reserved.GOODBYE, Reserved.GAP, Reserved.REPLY);
+/** What the relay lets a member publish. With null {@code types}, it may publish any. */
+record Grant(String name, List<String> types, boolean publishOnly) {
+    private static final Set<String> ALWAYS_ALLOWED = Set.of(Reserved.GAP, Reserved.REPLY);
 
-    static Grant from(JsonObject json) {
-        return new Grant(
-                json.get("name").getAsString(),
-                strings(json.get("channels")),
-                json.has("types") ? strings(json.get("types")) : null,
-                json.has("shared") && json.get("shared").getAsBoolean());
-    }
-
-    /** Why the relay would turn this member away, or null. */
-    String refusal(Member member) {
-        if (!name.equals(member.serverId)) return originRefusal(member.serverId);
-        if (channels.contains(member.channel)) return null;
-        return "The service " + name + " may not use the channel " + member.channel + ", only "
-                + String.join(", ", channels);
+    /** @throws CraftbusException if a bus on this channel cannot work with it */
+    static Grant from(Control frame, String channel) {
+        if (!frame.flag("resumes")) throw Faults.refusal("The relay is older than craftbus 0.3. Upgrade it");
+        var grant = new Grant(frame.text("name", ""), frame.texts("types"), frame.flag("publishOnly"));
+        List<String> channels = frame.texts("channels");
+        if (channels.contains(channel)) return grant;
+        throw Faults.refusal("The service " + grant.name + " may not use the channel " + channel + ", only "
+                + String.join(", ", channels));
     }
 
     /** Why the relay would drop this message, or null. */
@@ -36,16 +26,8 @@ record Grant(String name, List<String> channels, List<String> types, boolean sha
                         + (types.isEmpty() ? "none" : String.join(", ", types));
             }
         }
-        return name.equals(message.origin()) ? null : originRefusal(message.origin());
-    }
-
-    private String originRefusal(String origin) {
-        return "The token belongs to the service " + name + ", so the server id cannot be " + Log.clip(origin, 100);
-    }
-
-    private static List<String> strings(JsonElement array) {
-        var strings = new ArrayList<String>();
-        array.getAsJsonArray().forEach(each -> strings.add(each.getAsString()));
-        return strings;
+        if (name.equals(message.origin())) return null;
+        return "The token belongs to the service " + name + ", so the server id cannot be "
+                + Log.clip(message.origin(), 100);
     }
 }

@@ -115,7 +115,7 @@ final class Lane {
     private void drain() {
         long started = System.nanoTime();
         while (!taken.isEmpty() || takeWaiting()) {
-            taken.remove().run();
+            Threads.isolated(taken.remove());
             if (executor != null && System.nanoTime() - started > SLICE_NANOS) {
                 schedule();
                 return;

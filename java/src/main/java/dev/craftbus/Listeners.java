@@ -25,13 +25,24 @@ final class Listeners<T> {
         return () -> all.remove(entry);
     }
 
+    boolean isEmpty() {
+        return all.isEmpty();
+    }
+
+    /** For the library's own listeners, which may be on a user's thread and so leave its interrupt flag alone. */
+    void tell(T value) {
+        for (Listener<T> listener : all) call(listener, value);
+    }
+
     void run(T value) {
-        for (Listener<T> listener : all) {
-            try {
-                listener.accept(value);
-            } catch (Throwable error) {
-                log.warn(what + " failed", error);
-            }
+        for (Listener<T> listener : all) Threads.isolated(() -> call(listener, value));
+    }
+
+    private void call(Listener<T> listener, T value) {
+        try {
+            listener.accept(value);
+        } catch (Throwable error) {
+            log.warn(what + " failed", error);
         }
     }
 }

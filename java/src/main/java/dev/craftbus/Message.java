@@ -31,24 +31,10 @@ public record Message(String type, String origin, String payload) {
      * @throws IllegalArgumentException over 30,000 bytes
      */
     public byte[] encode() {
-        return encode(MAX_BYTES);
-    }
-
-    /** Null for anything malformed, empty or oversized. Bytes after the payload are ignored. Never throws. */
-    public static Message decode(byte[] data) {
-        if (data == null || data.length > MAX_BYTES) return null;
-        try (var in = new DataInputStream(new ByteArrayInputStream(data))) {
-            return new Message(in.readUTF(), in.readUTF(), in.readUTF());
-        } catch (IOException | IllegalArgumentException malformed) {
-            return null;
-        }
-    }
-
-    byte[] encode(int limit) {
         long size = utfSize(type) + utfSize(origin) + utfSize(payload);
-        if (size > limit) {
+        if (size > MAX_BYTES) {
             throw new IllegalArgumentException("The message is too large: " + size + " bytes, over the limit of "
-                    + limit + ". Save the data and publish its key");
+                    + MAX_BYTES + ". Save the data and publish its key");
         }
         var bytes = new ByteArrayOutputStream((int) size);
         try (var out = new DataOutputStream(bytes)) {
@@ -59,6 +45,16 @@ public record Message(String type, String origin, String payload) {
             throw new UncheckedIOException(impossible);
         }
         return bytes.toByteArray();
+    }
+
+    /** Null for anything malformed, empty or oversized. Bytes after the payload are ignored. Never throws. */
+    public static Message decode(byte[] data) {
+        if (data == null || data.length > MAX_BYTES) return null;
+        try (var in = new DataInputStream(new ByteArrayInputStream(data))) {
+            return new Message(in.readUTF(), in.readUTF(), in.readUTF());
+        } catch (IOException | IllegalArgumentException malformed) {
+            return null;
+        }
     }
 
     private static long utfSize(String text) {

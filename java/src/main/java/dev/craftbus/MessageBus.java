@@ -10,6 +10,7 @@ import java.util.concurrent.Executor;
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.BiFunction;
 import java.util.function.Consumer;
+import java.util.function.LongSupplier;
 import java.util.logging.Logger;
 
 /**
@@ -42,6 +43,7 @@ public final class MessageBus {
         private Logger logger = Logger.getLogger("craftbus");
         private Executor executor;
         private boolean track = true;
+        private LongSupplier clock = System::nanoTime;
 
         private Builder(RelayLink link, String channel, String serverId) {
             this.link = Objects.requireNonNull(link, "link");
@@ -61,9 +63,14 @@ public final class MessageBus {
             return this;
         }
 
-        /** Number messages and follow other members, so that a loss fires a gap. Default: true. */
+        /** Be among the others' members, and be told of them. Default: true. */
         public Builder track(boolean track) {
             this.track = track;
+            return this;
+        }
+
+        Builder clock(LongSupplier nanos) {
+            clock = nanos;
             return this;
         }
 
@@ -72,12 +79,12 @@ public final class MessageBus {
         }
     }
 
-    private static final Duration TIMEOUT = Duration.ofSeconds(5);
+    static final Duration TIMEOUT = Duration.ofSeconds(5);
 
+    final boolean track;
     private final Member member;
     private final RelayLink link;
     private final Executor executor;
-    private final boolean track;
     /** The latest, which may have ended. */
     private final AtomicReference<Registration> registration = new AtomicReference<>();
 
@@ -87,7 +94,7 @@ public final class MessageBus {
     }
 
     private MessageBus(Builder builder) {
-        member = new Member(builder.channel, builder.serverId, new Log(builder.logger));
+        member = new Member(builder.channel, builder.serverId, new Log(builder.logger), builder.clock);
         link = builder.link;
         executor = builder.executor;
         track = builder.track;
@@ -98,8 +105,20 @@ public final class MessageBus {
     }
 
     /**
+     * Takes {@code url}, {@code token}, {@code server-id} and {@code ca-file} from {@code craftbus.properties} in the
+     * server's folder. {@code CRAFTBUS_URL}, {@code CRAFTBUS_TOKEN} and {@code CRAFTBUS_SERVER_ID} override it.
+     *
+     * @throws IllegalStateException if a setting is missing or wrong. The message names the file and the key
+     */
+    public static Builder configured(String channel) {
+        var settings = new Settings(Settings.FILE, System.getenv());
+        return builder(settings.link, channel, settings.serverId);
+    }
+
+    /**
      * Starts to connect, unless it already has. The future completes once subscribed, and waits through an outage. If
-     * every relay refuses this member, that is logged, and the future fails with {@code REFUSED}.
+     * every relay refuses this member, that is logged, and the future fails with {@code REFUSED}. The bus then goes on
+     * trying slowly until {@link #unregister}, and {@link #onReady} tells when it is let in.
      */
     public CompletableFuture<Void> register() {
         synchronized (registration) {
@@ -112,8 +131,8 @@ public final class MessageBus {
     }
 
     /**
-     * Lets request handlers reply and what was published leave, then closes the socket and ends the threads. It takes a
-     * round trip or two, and at most 2 s.
+     * Lets request handlers reply and what was published leave, then closes the socket and ends the threads. It usually
+     * takes a few round trips. It gives up on held messages once the relay has confirmed none for 5 s.
      */
     public void unregister() {
         active().ifPresent(Registration::leave);
@@ -123,14 +142,14 @@ public final class MessageBus {
         return member.serverId;
     }
 
-    /** Whether a connection could take a message now. */
+    /** Whether the link is up. While it is down, messages are held. */
     public boolean connected() {
         return active().filter(current -> current.link.connected()).isPresent();
     }
 
     /** The ids of the other tracked members, sorted. Empty without tracking. */
     public List<String> members() {
-        return active().map(current -> current.tracker.members()).orElse(List.of());
+        return active().map(current -> current.link.members.names()).orElse(List.of());
     }
 
     public Runnable subscribe(String type, MessageHandler handler) {
@@ -145,7 +164,7 @@ public final class MessageBus {
         return member.gap.add(listener::accept);
     }
 
-    /** Runs each time that a subscription is confirmed, the first included. */
+    /** Runs each time that the link comes up, the first included. Only a gap says that something was missed. */
     public Runnable onReady(Runnable listener) {
         Objects.requireNonNull(listener, "listener");
         return member.ready.add(nothing -> listener.run());
@@ -159,21 +178,23 @@ public final class MessageBus {
         return member.leave.add(listener::accept);
     }
 
-    /** Sends to every other member. True means that a connection took it, not that it arrived. Nothing is kept for later. */
+    /**
+     * Sends to every other member. True means that it is on its way, or is held until the link is back: for up to 60 s,
+     * and up to 16 MiB.
+     */
     public boolean publish(String type, String payload) {
         return publish(new Message(type, member.serverId, payload));
     }
 
     public boolean publish(Message message) {
         Reserved.requireUserType(message.type());
+        member.arrived.tell(message);
         return attempt(message) == Attempt.SENT;
     }
 
-    /** Like {@code publish}, but only the handlers of the member {@code to} run. Every member gets the bytes. */
+    /** Like {@code publish}, but only to the member {@code to}. */
     public boolean send(String to, String type, String payload) {
-        var direct = new Addressed(requireOther(to), Reserved.requireUserType(type), "", "", payload);
-        Registration speaker = speaker(type);
-        return speaker != null && speaker.sender.send(Reserved.DIRECT, direct) == Attempt.SENT;
+        return sendTo(member.requireOther(to), type, payload);
     }
 
     /** With a timeout of 5 s. */
@@ -181,10 +202,9 @@ public final class MessageBus {
         return request(to, type, payload, TIMEOUT);
     }
 
-    /** The reply's payload, or a {@link CraftbusException}. */
+    /** The reply's payload, or a {@link CraftbusException}. Cancelling the future withdraws the request. */
     public CompletableFuture<String> request(String to, String type, String payload, Duration timeout) {
-        long ms = requireMillis(timeout);
-        return ask(requireOther(to), type, payload, (speaker, question) -> speaker.asking.ask(to, question, ms));
+        return requestFrom(member.requireOther(to), type, payload, timeout);
     }
 
     /** With a timeout of 5 s. */
@@ -192,14 +212,14 @@ public final class MessageBus {
         return requestAll(type, payload, TIMEOUT);
     }
 
-    /** Asks every member with one message. Completes once all known members have answered, or at the timeout. */
+    /** Asks every member with one message. Completes once all known members have answered or left, or at the timeout. */
     public CompletableFuture<Replies> requestAll(String type, String payload, Duration timeout) {
-        long ms = requireMillis(timeout);
+        long ms = Deadline.requireMillis(timeout);
         return ask(
                 Addressed.EVERYONE,
                 type,
                 payload,
-                (speaker, question) -> speaker.asking.askAll(speaker.tracker.members(), question, ms));
+                (speaker, question) -> speaker.asking.askAll(speaker.link.members.names(), question, ms));
     }
 
     /** Answers requests of one type, which can have one handler. */
@@ -221,16 +241,40 @@ public final class MessageBus {
         };
     }
 
+    /** Like {@code send}, but {@code to} may be this member. */
+    boolean sendTo(String to, String type, String payload) {
+        Registration speaker = speaker(Reserved.requireUserType(type));
+        return speaker != null && speaker.send(to, type, payload);
+    }
+
+    /** Like {@code request}, but {@code to} may be this member. */
+    CompletableFuture<String> requestFrom(String to, String type, String payload, Duration timeout) {
+        long ms = Deadline.requireMillis(timeout);
+        return ask(to, type, payload, (speaker, question) -> speaker.asking.ask(to, question, ms));
+    }
+
     Attempt attempt(Message message) {
         Registration speaker = speaker(message.type());
-        return speaker == null ? Attempt.UNSENT : speaker.sender.send(message);
+        return speaker == null ? Attempt.UNSENT : speaker.link.sender.send(message);
+    }
+
+    Writes.Write beginWrite(Message announcement) {
+        return active().map(current -> current.link.writes.begin(announcement))
+                .orElseGet(() -> new Writes.Write(() -> {}, () -> attempt(announcement)));
+    }
+
+    /** For how many nanoseconds messages of this type may have gone unheard. It takes no lock. */
+    long deafFor(String type, long now) {
+        Registration latest = registration.get();
+        boolean listens = latest != null && latest.active() && !latest.link.sender.publishOnly();
+        return listens ? latest.link.hearing.deafFor(type, now) : Hearing.ALWAYS;
     }
 
     Member member() {
         return member;
     }
 
-    private Optional<Registration> active() {
+    Optional<Registration> active() {
         return Optional.ofNullable(registration.get()).filter(Registration::active);
     }
 
@@ -247,16 +291,6 @@ public final class MessageBus {
         var question = new Message(Reserved.requireUserType(type), member.serverId, payload);
         Registration speaker = speaker(type);
         if (speaker != null) return exchange.apply(speaker, question);
-        return CompletableFuture.failedFuture(Asking.notSent(to, question, "the bus is not registered"));
-    }
-
-    private String requireOther(String to) {
-        if (member.serverId.equals(to)) throw new IllegalArgumentException("A member cannot send to itself");
-        return Member.requireId("The receiver's id", to);
-    }
-
-    private static long requireMillis(Duration timeout) {
-        if (timeout.toMillis() < 1) throw new IllegalArgumentException("The timeout must be at least 1 ms");
-        return timeout.toMillis();
+        return Asking.notSent(to, question, "the bus is not registered");
     }
 }

@@ -15,6 +15,7 @@ import java.security.cert.CertificateFactory;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
+import java.util.function.Function;
 import javax.net.ssl.SSLContext;
 import javax.net.ssl.TrustManagerFactory;
 
@@ -25,7 +26,14 @@ public final class RelayLink {
     /** Null for the JVM's default. */
     final SSLContext tls;
 
-    private RelayLink(List<URI> urls, String token, SSLContext tls) {
+    final Function<RelaySocket.Dial, RelaySocket> sockets;
+
+    RelayLink(List<URI> urls, String token) {
+        this(urls, token, null, NetworkSocket::open);
+    }
+
+    RelayLink(List<URI> urls, String token, SSLContext tls, Function<RelaySocket.Dial, RelaySocket> sockets) {
+        this.sockets = sockets;
         this.urls = urls;
         this.token = token;
         this.tls = tls;
@@ -38,17 +46,25 @@ public final class RelayLink {
      * @throws IllegalArgumentException if either cannot be right. The message repeats neither
      */
     public static RelayLink to(String urls, String token) {
+        return new RelayLink(parseUrls(urls), parseToken(token));
+    }
+
+    static List<URI> parseUrls(String urls) {
         var parsed = new ArrayList<URI>();
         for (String part : Objects.requireNonNullElse(urls, "").strip().split("\\s*,\\s*")) {
             boolean bareHost = !parsed.isEmpty() && !part.contains("://");
             parsed.add(parse(bareHost ? parsed.get(parsed.size() - 1).getScheme() + "://" + part : part));
         }
         if (parsed.isEmpty()) throw notAUrl();
+        return List.copyOf(parsed);
+    }
+
+    static String parseToken(String token) {
         String trimmed = Objects.requireNonNullElse(token, "").strip();
         if (trimmed.isEmpty()) throw new IllegalArgumentException("The token is missing or empty");
         if (!trimmed.matches("[!-~]+"))
             throw new IllegalArgumentException("The token must be printable ASCII with no spaces");
-        return new RelayLink(List.copyOf(parsed), trimmed, null);
+        return trimmed;
     }
 
     /** A link that trusts the certificates in a PEM file, and no others: your own CA, or a self-signed relay. */
@@ -74,7 +90,7 @@ public final class RelayLink {
 
     /** A link with TLS settings of your own, such as a client certificate. */
     public RelayLink withTls(SSLContext context) {
-        return new RelayLink(urls, token, Objects.requireNonNull(context, "context"));
+        return new RelayLink(urls, token, Objects.requireNonNull(context, "context"), sockets);
     }
 
     private static URI parse(String text) {
@@ -86,8 +102,7 @@ public final class RelayLink {
         }
         if (url.getRawAuthority() == null || !String.valueOf(url.getScheme()).matches("(?i)wss?")) throw notAUrl();
         if (text.matches(".*[@?#].*")) {
-            throw new IllegalArgumentException(
-                    "The link URL takes no credentials or query. Pass the token as the second argument");
+            throw new IllegalArgumentException("The link URL takes no credentials or query. Give the token separately");
         }
         if (url.getHost() == null && url.getRawAuthority().contains("_")) {
             throw new IllegalArgumentException(

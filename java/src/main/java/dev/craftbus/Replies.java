@@ -7,6 +7,6 @@ import java.util.Map;
  * What {@link MessageBus#requestAll} gathered.
  *
  * @param replies by server id
- * @param missing the known members whose handler failed, or that did not answer in time
+ * @param missing the known members whose handler failed, that left, or that did not answer in time
  */
 public record Replies(Map<String, String> replies, List<String> missing) {}

@@ -4,15 +4,15 @@ import java.util.Objects;
 
 /** The types that craftbus itself sends. docs/wire-format.md describes them. */
 final class Reserved {
-    static final String HEARTBEAT = "craftbus:heartbeat";
-    static final String GOODBYE = "craftbus:goodbye";
-    static final String ROLL_CALL = "craftbus:roll-call";
     static final String GAP = "craftbus:gap";
+    static final String DOUBT = "craftbus:doubt";
     static final String DIRECT = "craftbus:direct";
     static final String REQUEST = "craftbus:request";
     static final String REPLY = "craftbus:reply";
-    /** The payload of a heartbeat from a member that expects others under its id. */
-    static final String SHARED_ID = "shared";
+    static final String CANCEL = "craftbus:cancel";
+    static final String LOST = "craftbus:lost";
+    static final String WRITING = "craftbus:writing";
+    static final String WRITTEN = "craftbus:written";
 
     private Reserved() {}
 
@@ -24,11 +24,11 @@ final class Reserved {
         return type;
     }
 
-    /** The type that the user gave, for a direct message, a request or a gap of one type too. */
+    /** The type that the user gave, for a direct message, a request, a save or a gap of one type too. */
     static String innerType(Message message) {
         return switch (message.type()) {
             case GAP -> message.payload().isEmpty() ? GAP : message.payload();
-            case DIRECT, REQUEST ->
+            case DIRECT, REQUEST, WRITING, WRITTEN ->
                 Addressed.unpack(message.payload()).map(Addressed::type).orElse(message.type());
             default -> message.type();
         };

@@ -1,67 +1,117 @@
 package dev.craftbus;
 
-import java.security.SecureRandom;
+import java.util.function.BooleanSupplier;
+import java.util.function.LongFunction;
 
-/** Checks a message, gives it its number, and hands it to the link in that order. */
+/** Checks a message, puts it in the hold, and logs what that loses. It is safe from any thread, and never waits for the link. */
 final class Sender {
-    final long run = new SecureRandom().nextLong();
     private final Member member;
-    private final boolean tracked;
-    private final Redialler link;
-    private long number;
+    private final Hold hold;
+    private final Runnable added;
+    /** The latest, which also stands through an outage. Null before the first. */
+    private volatile Grant grant;
 
-    Sender(Member member, boolean tracked, Redialler link) {
+    Sender(Member member, Hold hold, Runnable added) {
         this.member = member;
-        this.tracked = tracked;
-        this.link = link;
+        this.hold = hold;
+        this.added = added;
+    }
+
+    void granted(Grant latest) {
+        grant = latest;
+    }
+
+    boolean allows(Message message) {
+        return grant == null || grant.refusal(message) == null;
+    }
+
+    boolean publishOnly() {
+        return grant != null && grant.publishOnly();
     }
 
     Attempt send(Message message) {
-        byte[] data;
-        try {
-            data = message.encode(Message.MAX_BYTES - (tracked ? Trailer.RESERVE : 0));
-        } catch (IllegalArgumentException tooLarge) {
-            return refuse(message, tooLarge.getMessage());
-        }
-        Grant grant = link.grant();
-        String refusal = grant == null ? null : grant.refusal(message);
-        if (refusal != null) return refuse(message, refusal);
-        // A reply goes to one member, and the rest must not take it for lost.
-        boolean numbered = tracked
-                && !message.type().equals(Reserved.REPLY)
-                && message.origin().equals(member.serverId);
-        return (numbered ? sendNumbered(data) : link.send(data, true)) ? Attempt.SENT : Attempt.UNSENT;
+        byte[] data = check(message);
+        if (data == null) return Attempt.REFUSED;
+        boolean isOwed =
+                !message.type().equals(Reserved.REPLY) && !message.type().equals(Reserved.WRITING);
+        Hold.Kind kind = isOwed ? Hold.Kind.OWED : Hold.Kind.EXCHANGE;
+        return offer(new Hold.Entry(kind, now -> data, data.length, Threads.now()));
     }
 
     Attempt send(String type, Addressed addressed) {
-        return send(new Message(type, member.serverId, addressed.pack()));
+        return send(new Message(type, member.serverId, addressed.pack(null)));
     }
 
-    boolean sharesId() {
-        Grant grant = link.grant();
-        return grant != null && grant.shared();
+    /** It is written with the time that is left then, and not at all once its caller has given up. */
+    Attempt request(Addressed request, long timeoutMs, BooleanSupplier wanted) {
+        LongFunction<Message> withTtl = ttl -> new Message(Reserved.REQUEST, member.serverId, request.pack(ttl));
+        byte[] longest = check(withTtl.apply(timeoutMs));
+        if (longest == null) return Attempt.REFUSED;
+        long askedAt = Threads.now();
+        LongFunction<byte[]> content = now -> {
+            long ttl = timeoutMs - Math.max(0, now - askedAt);
+            return ttl > 0 && wanted.getAsBoolean() ? withTtl.apply(ttl).encode() : null;
+        };
+        return offer(new Hold.Entry(Hold.Kind.EXCHANGE, content, longest.length, askedAt));
     }
 
-    void heartbeat() {
-        repeatNumber(Reserved.HEARTBEAT, sharesId() ? Reserved.SHARED_ID : "");
+    /** Keeps the relay from delivering a request that it still holds. */
+    void cancel(String id) {
+        force(new Message(Reserved.CANCEL, member.serverId, id));
     }
 
-    void goodbye() {
-        repeatNumber(Reserved.GOODBYE, "");
+    /** Whatever the hold's limits, for a notice whose loss is no gap. */
+    void force(Message notice) {
+        byte[] data = notice.encode();
+        hold.add(new Hold.Entry(Hold.Kind.EXCHANGE, now -> data, data.length, Threads.now()));
+        added.run();
     }
 
-    /** The number is spent even if nothing can carry the message, so that receivers learn of the loss. */
-    private synchronized boolean sendNumbered(byte[] data) {
-        return link.send(new Trailer(run, ++number).after(data), true);
+    /** {@code confirmed} is null if the relay does not know this member. */
+    void linked(Long confirmed) {
+        Hold.Losses losses = hold.linked(confirmed, Threads.now());
+        if (losses.inDoubt() > 0) member.log.warn(count(losses.inDoubt()) + " may not have reached the last relay");
+        reportExpired(losses.expired());
     }
 
-    private synchronized void repeatNumber(String type, String payload) {
-        if (tracked)
-            link.send(new Trailer(run, number).after(new Message(type, member.serverId, payload).encode()), false);
+    void down(long now) {
+        reportExpired(hold.down(now));
     }
 
-    private Attempt refuse(Message message, String why) {
-        member.log.warn("Failed to publish " + Log.clip(Reserved.innerType(message), 100) + ". " + why);
-        return Attempt.REFUSED;
+    void stop(String why) {
+        hold.close();
+        long owed = hold.owed();
+        if (owed > 0) member.log.warn("The last " + count(owed) + " may be lost: " + why);
+    }
+
+    private void reportExpired(int messages) {
+        if (messages == 0) return;
+        member.log.warn("Dropped " + count(messages) + " after " + Hold.RESUME_MS / 1000
+                + " s without a link. Receivers get a gap");
+    }
+
+    private String count(long messages) {
+        return messages + (messages == 1 ? " message on " : " messages on ") + member.channel;
+    }
+
+    /** Its bytes, or null after logging why it can never be sent. */
+    private byte[] check(Message message) {
+        String refusal;
+        try {
+            byte[] data = message.encode();
+            refusal = grant == null ? null : grant.refusal(message);
+            if (refusal == null) return data;
+        } catch (IllegalArgumentException tooLarge) {
+            refusal = tooLarge.getMessage();
+        }
+        member.log.warn("Failed to publish " + Log.clip(Reserved.innerType(message), 100) + ". " + refusal);
+        return null;
+    }
+
+    private Attempt offer(Hold.Entry entry) {
+        String refusal = hold.offer(entry);
+        if (refusal == null) added.run();
+        else member.log.warnQuietly("unsent", "Dropped a message on " + member.channel + ": " + refusal);
+        return refusal == null ? Attempt.SENT : Attempt.UNSENT;
     }
 }

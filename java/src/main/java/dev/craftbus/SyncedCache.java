@@ -9,23 +9,31 @@ import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
+import java.util.concurrent.Semaphore;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.BiConsumer;
 import java.util.function.Consumer;
+import java.util.function.Supplier;
 
 /**
  * A read-through cache that re-reads when any member changes a key, or a message may have been
  * lost. It is safe from any thread, and only {@link #close} waits.
  *
- * <p>Loads and saves run on the cache's threads. Listeners run in order on one more, never on the
- * game's or the bus's. A future's callbacks run on one of eight others, or on a thread that joins
- * it, or at once if it is already complete.
+ * <p>Loads, saves and listeners run on the cache's {@linkplain Builder#executor executor}, and the
+ * listeners in order. So do a future's callbacks, unless a thread joins it or it is already complete.
  *
  * @param <V> the value of a key, where null stands for no row
  */
 public final class SyncedCache<V> implements AutoCloseable {
     /** Even at three bytes a character, a message with such a key fits. */
     private static final int MAX_KEY_LENGTH = 4096;
+
+    /** Also bounds the lines of saves and of callbacks, which hold at most one job for each. */
+    static final int MAX_UNANSWERED = 100_000;
+
+    static final int MAX_CALLBACKS = 8;
+    private static final long CLOSE_PATIENCE_NANOS = Duration.ofSeconds(30).toNanos();
 
     /** A held value, null for no row. If it is stale, a newer one may exist and is being fetched. */
     public record Entry<V>(V value, boolean stale) {}
@@ -50,6 +58,8 @@ public final class SyncedCache<V> implements AutoCloseable {
     private final String type;
     private final Log log;
     private final CacheThreads threads;
+    private final Executor callbacks;
+    private final Semaphore unanswered = new Semaphore(MAX_UNANSWERED);
     private final CacheListeners<V> listeners;
     private final CacheLoader<V> loader;
     private final CacheAnnouncer announcer;
@@ -57,14 +67,16 @@ public final class SyncedCache<V> implements AutoCloseable {
     private final List<Runnable> subscriptions;
     private final AtomicBoolean closing = new AtomicBoolean();
 
-    private SyncedCache(MessageBus bus, String type, CacheOptions<V> options) {
-        this.type = type;
+    private SyncedCache(CacheOptions<V> options, Executor executor) {
+        MessageBus bus = options.bus();
+        type = options.type();
         log = bus.member().log;
-        threads = new CacheThreads(type, options.concurrency());
-        listeners = new CacheListeners<>(type, threads.events, log);
+        threads = new CacheThreads(bus.member(), type, executor);
+        callbacks = threads.new Line(MAX_CALLBACKS);
+        listeners = new CacheListeners<>(type, threads, log);
         loader = new CacheLoader<>(options, threads, listeners);
         announcer = new CacheAnnouncer(bus, type, threads);
-        saves = new CacheSaves(threads.saves, this::changed);
+        saves = new CacheSaves(options, threads, announcer);
         subscriptions = List.of(
                 bus.member().arrived.add(this::arrived), bus.member().doubted.add(this::doubted));
     }
@@ -79,7 +91,7 @@ public final class SyncedCache<V> implements AutoCloseable {
     public CompletableFuture<V> get(String key) {
         Entry<V> held = loader.peek(check(key));
         if (held != null && !held.stale()) return CompletableFuture.completedFuture(held.value());
-        return threads.answer(() -> loader.read(key));
+        return answer(() -> loader.read(key));
     }
 
     /** What is held now. It never waits for a load or for the cache's lock. */
@@ -94,20 +106,19 @@ public final class SyncedCache<V> implements AutoCloseable {
     public CompletableFuture<Void> update(String key, Save save) {
         check(key);
         requireNonNull(save, "save");
-        return threads.answer(
+        return answer(
                 () -> saves.add(key, save).thenCompose(saved -> loader.read(key).<Void>handle((value, error) -> null)));
     }
 
     /** For a write that did not go through {@link #update}. Call it after the commit. */
     public void announce(String key) {
         loader.requireOpen();
-        changed(check(key));
+        announcer.announce(check(key));
     }
 
     /** For a bulk edit: every cache of this type re-reads all it holds. Call it after the commit. */
     public void announceAll() {
         loader.requireOpen();
-        loader.doubtAll();
         announcer.announceAll();
     }
 
@@ -118,33 +129,62 @@ public final class SyncedCache<V> implements AutoCloseable {
 
     /** Hears a key's first value, and each later one that is not equal. Returns its undo. */
     public Runnable onChange(Consumer<Change<V>> listener) {
-        return listeners.onChange(requireNonNull(listener, "listener"));
+        return listeners.change.add(requireNonNull(listener, "listener")::accept);
     }
 
     /** Hears of each key whose load failed. Returns its undo. */
     public Runnable onLoadError(BiConsumer<String, Throwable> listener) {
-        return listeners.onLoadError(requireNonNull(listener, "listener"));
+        requireNonNull(listener, "listener");
+        return listeners.loadError.add(failure -> listener.accept(failure.getKey(), failure.getValue()));
     }
 
     /**
-     * Waits up to 5 seconds for accepted saves, empties the cache, and gives its threads a second to
-     * end before an interrupt and a second after. Call it before {@link MessageBus#unregister}.
+     * Waits for every accepted save, even on an interrupted thread, and gives up only once none has
+     * ended for 30 seconds. It then empties the cache, and gives its threads a second to end before
+     * an interrupt and a second after. Call it before {@link MessageBus#unregister}.
      */
     @Override
     public void close() {
+        close(Long.MAX_VALUE, CLOSE_PATIENCE_NANOS);
+    }
+
+    /**
+     * Like {@link #close()}, but waits for this long in all. Saves that have not begun by then fail
+     * with {@code CLOSED}, and the cache's threads are interrupted and get a second more.
+     */
+    public void close(Duration limit) {
+        if (limit.isNegative()) throw new IllegalArgumentException("The limit must not be negative: " + limit);
+        close(NANOSECONDS.convert(limit), Long.MAX_VALUE);
+    }
+
+    private void close(long limitNanos, long patienceNanos) {
         if (closing.getAndSet(true)) return;
-        int unsaved = saves.close();
+        long began = Threads.now();
+        int unsaved = saves.close(limitNanos, patienceNanos);
         subscriptions.forEach(Runnable::run);
         loader.close();
         String closed = "Closed the " + type + " cache with ";
         if (unsaved > 0) log.warn(closed + unsaved + " saves not begun");
-        if (!threads.close()) log.warn(closed + "a load, save or listener still running");
+        Threads.uninterrupted(() -> {
+            long leftMs = NANOSECONDS.toMillis(limitNanos) - (Threads.now() - began);
+            if (!threads.close(leftMs)) log.warn(closed + "a load, save or listener still running");
+        });
+        listeners.close();
         if (!announcer.close()) log.warn(closed + "changes that no other member was told of");
     }
 
-    private void changed(String key) {
-        loader.invalidate(key);
-        announcer.announce(key);
+    /** Starts the work if there is room, and returns a future that is safe to give to a user. */
+    private <T> CompletableFuture<T> answer(Supplier<CompletableFuture<T>> work) {
+        if (!unanswered.tryAcquire()) {
+            String why = MAX_UNANSWERED + " calls to the " + type + " cache are already waiting";
+            return CompletableFuture.failedFuture(new CraftbusException(CraftbusException.Code.REFUSED, why));
+        }
+        return new CacheAnswer<>(
+                work.get(),
+                settle -> callbacks.execute(() -> {
+                    unanswered.release();
+                    settle.run();
+                }));
     }
 
     private void arrived(Message message) {
@@ -170,6 +210,7 @@ public final class SyncedCache<V> implements AutoCloseable {
         private long timeoutNanos = Duration.ofSeconds(30).toNanos();
         private int maxEntries = 10_000;
         private int concurrency = 8;
+        private Executor executor;
 
         private Builder(MessageBus bus, String type) {
             this.bus = bus;
@@ -213,13 +254,23 @@ public final class SyncedCache<V> implements AutoCloseable {
             return this;
         }
 
+        /**
+         * Runs the loads, saves, listeners and callbacks, which may block. The cache never shuts it
+         * down. Work that it refuses, or all that waits once it has started none for a second, runs
+         * on the default instead: daemon threads of the cache, which end when idle.
+         */
+        public Builder<V> executor(Executor executor) {
+            this.executor = requireNonNull(executor, "executor");
+            return this;
+        }
+
         /** Makes the cache, and subscribes it to the bus. */
         public SyncedCache<V> build() {
             boolean batched = many != null;
             if (!batched && single == null) throw new IllegalStateException("Give load or loadMany");
             var options = new CacheOptions<V>(
-                    batched ? many : single, batched, maxAgeNanos, maxEntries, concurrency, timeoutNanos);
-            return new SyncedCache<>(bus, type, options);
+                    bus, type, batched ? many : single, batched, maxAgeNanos, maxEntries, concurrency, timeoutNanos);
+            return new SyncedCache<>(options, executor);
         }
 
         private static long nanos(String name, Duration duration) {

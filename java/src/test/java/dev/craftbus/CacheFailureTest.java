@@ -158,14 +158,14 @@ class CacheFailureTest extends CacheFixture {
             return codes.contains(Code.REFUSED);
         });
         assertEquals(Set.of(Code.TIMEOUT, Code.REFUSED), codes);
-        until(() -> held.size() == 8 + 64 + 256);
+        until(() -> held.size() == 96);
     }
 
     @Test
     void tooManyUnansweredCallsAreRefused() throws Exception {
         var cache = cache();
         holding = true;
-        for (int i = 0; i < CacheThreads.MAX_UNANSWERED; i++) cache.get("a");
+        for (int i = 0; i < SyncedCache.MAX_UNANSWERED; i++) cache.get("a");
         assertEquals(Code.REFUSED, code(cache.get("a")));
         assertEquals(Code.REFUSED, code(cache.update("a", () -> rows.put("a", "saved"))));
         nextQuery();

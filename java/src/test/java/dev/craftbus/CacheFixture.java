@@ -19,6 +19,7 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.LinkedBlockingQueue;
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.BooleanSupplier;
 import java.util.function.Predicate;
@@ -46,6 +47,9 @@ abstract class CacheFixture {
     private final TestLog log = new TestLog();
     final List<AutoCloseable> cleanups = new CopyOnWriteArrayList<>();
     private final List<Query> everHeld = new CopyOnWriteArrayList<>();
+    /** It stands still, so no test passes because a value has aged. */
+    private final AtomicLong clock = new AtomicLong();
+
     volatile boolean holding;
     volatile Predicate<String> broken = key -> false;
 
@@ -88,9 +92,41 @@ abstract class CacheFixture {
     MessageBus bus(RelayLink link, String serverId) {
         MessageBus bus = MessageBus.builder(link, TestRelay.CHANNEL, serverId)
                 .logger(log.logger)
+                .clock(clock::get)
                 .build();
         cleanups.add(0, bus::unregister);
         return bus;
+    }
+
+    void skip(long ms) {
+        clock.addAndGet(MILLISECONDS.toNanos(ms));
+    }
+
+    boolean hears(MessageBus bus) {
+        return bus.deafFor(TYPE, clock.get()) <= 0;
+    }
+
+    TestRelay relay(String moreConfig) throws IOException {
+        var relay = new TestRelay(moreConfig);
+        cleanups.add(0, relay);
+        return relay;
+    }
+
+    Route route(TestRelay relay) throws IOException {
+        var route = new Route(relay.port());
+        cleanups.add(0, route);
+        return route;
+    }
+
+    /** Once this returns, a cache built on it hears of no first connection. */
+    MessageBus member(RelayLink link, String serverId) {
+        MessageBus bus = bus(link, serverId);
+        bus.register().join();
+        return bus;
+    }
+
+    SyncedCache<String> batched(MessageBus bus) {
+        return cache(bus, options -> options.loadMany(this::readAll));
     }
 
     /** It is never registered, so it opens no connection. */
@@ -115,7 +151,7 @@ abstract class CacheFixture {
     }
 
     SyncedCache<String> batchedCache() {
-        return cache(options -> options.loadMany(this::readAll));
+        return batched(loneBus());
     }
 
     /** Gives each of the keys the row "old", and waits until the cache holds them. */
@@ -134,6 +170,10 @@ abstract class CacheFixture {
     static String getPatiently(SyncedCache<String> cache, String key) {
         until(() -> cache.get(key).handle((value, error) -> error == null).join());
         return cache.peek(key).orElseThrow().value();
+    }
+
+    List<String> keysRead() {
+        return queries.stream().flatMap(List::stream).sorted().toList();
     }
 
     static Optional<SyncedCache.Entry<String>> fresh(String value) {

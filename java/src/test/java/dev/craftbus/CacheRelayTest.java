@@ -29,22 +29,11 @@ class CacheRelayTest extends CacheFixture {
 
     @BeforeEach
     void startRelay() throws IOException {
-        relay = new TestRelay();
-        cleanups.add(0, relay);
+        relay = relay("");
     }
 
-    /** Once this returns, a cache built on it hears of no first connection. */
     private MessageBus member(String serverId) {
-        MessageBus bus = bus(relay.link(), serverId);
-        var ready = new CompletableFuture<Void>();
-        bus.onReady(() -> ready.complete(null));
-        bus.register();
-        ready.join();
-        return bus;
-    }
-
-    private SyncedCache<String> batched(MessageBus bus) {
-        return cache(bus, options -> options.loadMany(this::readAll));
+        return member(relay.link(), serverId);
     }
 
     @Test
@@ -139,6 +128,21 @@ class CacheRelayTest extends CacheFixture {
     }
 
     @Test
+    void closeSendsOneGapInPlaceOfTheKeysThatItStillOwes() {
+        var reader = batched(member("reader"));
+        fill(reader, "k", 1);
+        MessageBus bus = bus(relay.link(), "writer");
+        var writer = batched(bus);
+        for (int i = 0; i < 5000; i++) writer.announce("other" + i);
+        rows.put("k0", "new");
+        writer.announce("k0");
+        bus.register().join();
+        writer.close();
+        awaitFresh(reader, "k0", "new");
+        assertEquals(List.of(), logged());
+    }
+
+    @Test
     void aChangeSavedWhileTheRelayWasDownShowsAfterItReturns() throws Exception {
         var writer = batched(member("writer"));
         var reader = batched(member("reader"));
@@ -147,6 +151,29 @@ class CacheRelayTest extends CacheFixture {
         writer.update("k0", () -> rows.put("k0", "new")).join();
         relay.start();
         awaitFresh(reader, "k0", "new");
+    }
+
+    @Test
+    void aLinkThatResumesRereadsOnlyWhatChanged() throws Exception {
+        var writer = batched(member("writer"));
+        var reader = batched(member("reader"));
+        fill(reader, "k", 2);
+        rows.put("k1", "never announced");
+        relay.stop();
+        writer.update("k0", () -> rows.put("k0", "new")).join();
+        relay.start();
+        awaitFresh(reader, "k0", "new");
+        assertEquals(fresh("old"), reader.peek("k1"));
+    }
+
+    @Test
+    void aLinkThatCannotResumeRereadsEverything() throws Exception {
+        var reader = batched(member("reader"));
+        fill(reader, "k", 1);
+        rows.put("k0", "never announced");
+        relay.kill();
+        relay.start();
+        awaitFresh(reader, "k0", "never announced");
     }
 
     /** The seed fixes what each thread does. How the threads interleave is up to the machine. */
@@ -200,6 +227,11 @@ class CacheRelayTest extends CacheFixture {
             if (round == 1) until(() -> buses.stream().allMatch(MessageBus::connected));
         }
         faulty.set(false);
+        // This lets a re-read that was put off begin, and leaves nobody deaf, which would heal a lost change.
+        for (var cache : caches) keys.forEach(cache::peek);
+        until(() -> buses.stream().allMatch(MessageBus::connected));
+        skip(15_000);
+        until(() -> buses.stream().allMatch(this::hears));
 
         for (var cache : caches) {
             assertTrue(keys.stream().filter(key -> cache.peek(key).isPresent()).count() > keys.size() / 2);

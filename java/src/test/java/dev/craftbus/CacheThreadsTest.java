@@ -8,6 +8,7 @@ import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import dev.craftbus.CraftbusException.Code;
+import java.time.Duration;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
@@ -18,20 +19,27 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.Executor;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import java.util.concurrent.Semaphore;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.parallel.Isolated;
 
+@Isolated("It looks at every thread of the JVM")
 class CacheThreadsTest extends CacheFixture {
     @Test
     void userCodeRunsOffTheCallersThreadAndCloseLeavesNoThread() {
         Set<Thread> seen = ConcurrentHashMap.newKeySet();
         Set<Thread> before = Thread.getAllStackTraces().keySet();
         var cache = cache(options -> options.load(key -> "" + seen.add(Thread.currentThread())));
-        cache.onChange(change -> seen.add(Thread.currentThread()));
+        var heard = new CompletableFuture<Boolean>();
+        cache.onChange(change -> heard.complete(seen.add(Thread.currentThread())));
         cache.update("a", () -> seen.add(Thread.currentThread())).join();
-        until(() -> seen.size() >= 3);
+        heard.join();
         assertFalse(seen.contains(Thread.currentThread()));
         cache.close();
         Set<Thread> left = new HashSet<>(Thread.getAllStackTraces().keySet());
@@ -59,7 +67,7 @@ class CacheThreadsTest extends CacheFixture {
     void moreCallbacksThanThreadsMayAllJoinAGet() throws Exception {
         var cache = cache();
         holding = true;
-        var done = new CountDownLatch(CacheThreads.CALLBACK_THREADS * 4);
+        var done = new CountDownLatch(SyncedCache.MAX_CALLBACKS * 4);
         for (long i = done.getCount(); i > 0; i--) {
             String other = "other" + i;
             cache.get("a").thenRun(() -> cache.get(other).join()).thenRun(done::countDown);
@@ -89,7 +97,7 @@ class CacheThreadsTest extends CacheFixture {
         cleanups.add(0, () -> gate.complete(null));
         cache.onChange(change -> gate.join());
         holding = true;
-        for (int i = 0; i < CacheThreads.CALLBACK_THREADS; i++) cache.get("a").thenRun(gate::join);
+        for (int i = 0; i < SyncedCache.MAX_CALLBACKS; i++) cache.get("a").thenRun(gate::join);
         nextQuery();
         releaseAll();
         cache.update("a", () -> rows.put("a", "new")).join();
@@ -142,14 +150,119 @@ class CacheThreadsTest extends CacheFixture {
     }
 
     @Test
-    void closeGivesUpOnAHungSaveAndFailsThoseBehindIt() {
+    void closeWaitsWhileSavesMakeProgressEvenIfInterrupted() throws Exception {
+        var cache = cache(options -> options.concurrency(1));
+        var gate = new Semaphore(0);
+        var updates = IntStream.range(0, 5)
+                .mapToObj(i -> cache.update("k" + i, gate::acquire))
+                .toList();
+        var keptFlag = new CompletableFuture<Boolean>();
+        var closer = new Thread(() -> {
+            Thread.currentThread().interrupt();
+            cache.close();
+            keptFlag.complete(Thread.interrupted());
+        });
+        closer.start();
+        until(() -> closer.getState() == Thread.State.TIMED_WAITING);
+        for (var update : updates) {
+            until(gate::hasQueuedThreads);
+            skip(20_000);
+            // Once it has taken the flag, it looks at the time again.
+            closer.interrupt();
+            until(() -> !closer.isInterrupted() && closer.getState() == Thread.State.TIMED_WAITING);
+            gate.release();
+            update.join();
+        }
+        assertTrue(keptFlag.join());
+    }
+
+    @Test
+    void closeGivesUpOnAHungSaveAndFailsThoseBehindIt() throws Exception {
+        for (boolean limited : List.of(true, false)) {
+            var cache = cache();
+            var gate = new Semaphore(0);
+            var hung = cache.update("a", gate::acquire);
+            var behind = cache.update("a", () -> rows.put("a", "never"));
+            until(gate::hasQueuedThreads);
+            var closer = new Thread(limited ? () -> cache.close(Duration.ofMillis(10)) : cache::close);
+            closer.start();
+            until(() -> closer.getState() == Thread.State.TIMED_WAITING);
+            skip(limited ? 10 : 30_000);
+            closer.join();
+            assertInstanceOf(InterruptedException.class, failure(hung));
+            assertEquals(Code.CLOSED, code(behind));
+            assertEquals(Map.of(), rows);
+        }
+    }
+
+    @Test
+    void aSaveMayCloseTheCacheAndThoseBehindItStillRun() {
         var cache = cache();
-        var hung = cache.update("a", new CountDownLatch(1)::await);
-        var behind = cache.update("a", () -> rows.put("a", "never"));
+        var queued = new CountDownLatch(1);
+        cache.update("a", () -> {
+            queued.await();
+            cache.close();
+        });
+        var behind = cache.update("a", () -> rows.put("a", "saved"));
+        queued.countDown();
+        behind.join();
+        assertEquals(Map.of("a", "saved"), rows);
+    }
+
+    @Test
+    void anInterruptFlagReachesNoLaterSaveOrListener() {
+        var cache = cache(options -> options.concurrency(1));
+        List<Boolean> flags = new CopyOnWriteArrayList<>();
+        Runnable careless = () -> {
+            flags.add(Thread.currentThread().isInterrupted());
+            Thread.currentThread().interrupt();
+        };
+        for (int i = 0; i < 2; i++) cache.onChange(change -> careless.run());
+        for (int i = 0; i < 10; i++) cache.update("k" + i, careless::run);
+        until(() -> flags.size() == 30);
+        assertEquals(Set.of(false), Set.copyOf(flags));
+    }
+
+    @Test
+    void aGivenExecutorRunsLoadsSavesListenersAndCallbacksAndIsLeftRunning() throws Exception {
+        ExecutorService pool = Executors.newFixedThreadPool(1, Threads.named("given"));
+        cleanups.add(pool::shutdownNow);
+        List<String> ran = new CopyOnWriteArrayList<>();
+        Runnable note = () -> ran.add(Thread.currentThread().getName());
+        var cache = cache(options -> options.executor(pool).load(key -> {
+            note.run();
+            return read(key);
+        }));
+        cache.onChange(change -> note.run());
+        holding = true;
+        cache.update("a", note::run).thenRun(note);
+        nextQuery().finish();
+        until(() -> ran.size() == 4);
+        assertEquals(Set.of("given"), Set.copyOf(ran));
         cache.close();
-        assertInstanceOf(InterruptedException.class, failure(hung));
-        assertEquals(Code.CLOSED, code(behind));
-        assertEquals(Map.of(), rows);
+        assertFalse(pool.isShutdown());
+    }
+
+    @Test
+    void anExecutorThatIsFullOrDirectOrRefusesOrDropsLosesNoSave() {
+        ExecutorService single = Executors.newFixedThreadPool(1);
+        cleanups.add(single::shutdownNow);
+        Executor refusing = task -> {
+            throw new IllegalStateException("The plugin is disabled");
+        };
+        var caches = List.<Executor>of(single, Runnable::run, refusing, task -> {}).stream()
+                .map(executor -> cache(options -> options.executor(executor)))
+                .toList();
+        var saved = new AtomicInteger();
+        var updates = caches.stream()
+                .map(cache -> cache.update("a", () -> {
+                    cache.get("other").join();
+                    saved.incrementAndGet();
+                }))
+                .toList();
+        caches.forEach(SyncedCache::close);
+        assertEquals(4, saved.get());
+        updates.forEach(CompletableFuture::join);
     }
 
     @Test

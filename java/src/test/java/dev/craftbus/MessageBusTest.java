@@ -1,105 +1,42 @@
 package dev.craftbus;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
-import static org.junit.jupiter.api.Assertions.assertFalse;
-import static org.junit.jupiter.api.Assertions.assertInstanceOf;
-import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
-import java.io.IOException;
 import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.net.Socket;
 import java.nio.charset.StandardCharsets;
 import java.time.Duration;
-import java.util.ArrayList;
-import java.util.List;
 import java.util.Random;
 import java.util.Set;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.CompletionException;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
+import java.util.concurrent.ForkJoinPool;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.RejectedExecutionException;
+import java.util.concurrent.Semaphore;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.locks.LockSupport;
 import java.util.stream.Collectors;
-import java.util.stream.IntStream;
-import org.junit.jupiter.api.AfterEach;
-import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.parallel.Isolated;
 
 /** What is particular to Java: StoneLib's rules, threads and waiting. The conversations are in test/scenarios. */
-class MessageBusTest {
-    private final TestLog log = new TestLog();
-    private final List<MessageBus> buses = new ArrayList<>();
+@Isolated("It looks at every thread of the JVM")
+class MessageBusTest extends RelayFixture {
     private final BlockingQueue<String> seen = new LinkedBlockingQueue<>();
-    private TestRelay relay;
-
-    @BeforeEach
-    void start() throws IOException {
-        relay = new TestRelay();
-    }
-
-    @AfterEach
-    void stop() throws IOException {
-        relay.close();
-        buses.forEach(MessageBus::unregister);
-    }
-
-    private MessageBus.Builder builder(String id) {
-        return MessageBus.builder(relay.link(), TestRelay.CHANNEL, id).logger(log.logger);
-    }
-
-    private MessageBus join(MessageBus.Builder builder) {
-        MessageBus bus = builder.build();
-        buses.add(bus);
-        bus.register().join();
-        return bus;
-    }
-
-    private static CraftbusException failure(CompletableFuture<?> future) {
-        return assertInstanceOf(
-                CraftbusException.class,
-                assertThrows(CompletionException.class, future::join).getCause());
-    }
 
     private static Set<String> threadsSince(Set<Thread> before) {
         return Thread.getAllStackTraces().keySet().stream()
-                .filter(thread -> !before.contains(thread) && thread.getName().matches("craftbus.*|HttpClient.*"))
+                .filter(thread -> !before.contains(thread) && thread.getName().startsWith("craftbus"))
                 .map(Thread::getName)
                 .collect(Collectors.toSet());
-    }
-
-    @Test
-    void handlersRunInOrderAndOneThatThrowsStopsNoOther() throws Exception {
-        MessageBus hub = join(builder("hub"));
-        MessageBus game = builder("game").build();
-        buses.add(game);
-        assertFalse(game.publish("t", "early"));
-        assertTrue(log.has("before register()"));
-        game.subscribe("t", message -> seen.add("first " + message.payload()));
-        game.subscribe("t", message -> {
-            throw new NoClassDefFoundError();
-        });
-        Runnable undo = game.subscribe("t", message -> seen.add("undone"));
-        game.subscribe("t", message -> seen.add("last " + message.origin()));
-        undo.run();
-        game.register();
-        game.register().join();
-
-        assertTrue(game.publish("t", "own"));
-        assertFalse(hub.publish("t", "x".repeat(30_000)));
-        assertTrue(hub.publish("t", null));
-        assertTrue(hub.publish(new Message("t", "hub", "2")));
-        for (String expected : List.of("first ", "last hub", "first 2", "last hub"))
-            assertEquals(expected, seen.take());
-        assertTrue(log.has("Handler for t failed") && log.has("Failed to publish t"));
     }
 
     @Test
@@ -171,43 +108,6 @@ class MessageBusTest {
     }
 
     @Test
-    void handlersAndCallbacksMayWaitForRequests() throws Exception {
-        MessageBus hub = join(builder("hub"));
-        MessageBus game = join(builder("game"));
-        hub.respondAsync("echo", request -> CompletableFuture.supplyAsync(request::payload));
-        game.respond(
-                "relay",
-                request -> game.request("hub", "echo", request.payload()).join());
-        var chained = IntStream.range(0, 20)
-                .mapToObj(i -> hub.request("game", "relay", "" + i, Duration.ofSeconds(30))
-                        .thenApply(reply -> hub.request("game", "relay", reply + "!", Duration.ofSeconds(30))
-                                .join()))
-                .toList();
-        for (int i = 0; i < 20; i++) assertEquals(i + "!", chained.get(i).join());
-    }
-
-    @Test
-    void threadsThatPublishAtOnceKeepTheirOrderAndAllLeavesBeforeUnregisterReturns() throws Exception {
-        MessageBus hub = join(builder("hub"));
-        MessageBus game = join(builder("game"));
-        game.subscribe("t", message -> seen.add(message.payload()));
-        game.onLeave(seen::add);
-        IntStream.range(0, 4)
-                .mapToObj(thread -> CompletableFuture.runAsync(
-                        () -> IntStream.range(0, 2000).forEach(i -> hub.publish("t", thread + " " + i)),
-                        work -> new Thread(work).start()))
-                .toList()
-                .forEach(CompletableFuture::join);
-        hub.unregister();
-        var next = new int[4];
-        for (int i = 0; i < 8000; i++) {
-            String[] parts = seen.take().split(" ");
-            assertEquals(next[Integer.parseInt(parts[0])]++, Integer.parseInt(parts[1]));
-        }
-        assertEquals("hub", seen.take());
-    }
-
-    @Test
     void unregisterLeavesNoThreadAndTheBusCanRegisterAgain() throws Exception {
         MessageBus hub = join(builder("hub"));
         hub.respond("ping", request -> "pong");
@@ -226,7 +126,7 @@ class MessageBusTest {
             CompletableFuture<String> unanswered = game.request("hub", "never", "");
             hub.publish("block", "");
             assertEquals("blocked", seen.take());
-            assertTrue(threadsSince(before).stream().anyMatch(name -> name.startsWith("HttpClient")));
+            assertTrue(threadsSince(before).stream().anyMatch(name -> name.equals("craftbus-game-reader")));
 
             game.unregister();
             assertEquals(
@@ -239,37 +139,20 @@ class MessageBusTest {
     }
 
     @Test
-    void unregisterLetsARunningHandlerReplyAndWorksFromAHandler() throws Exception {
-        MessageBus hub = join(builder("hub"));
-        MessageBus game = join(builder("game"));
-        game.respond("slow", request -> {
-            seen.add("started");
-            while (game.connected()) Thread.onSpinWait();
-            return "done " + game.publish("t", "");
-        });
-        CompletableFuture<String> reply = hub.request("game", "slow", "");
-        assertEquals("started", seen.take());
-        game.unregister();
-        assertEquals("done true", reply.join());
-
-        game.subscribe("stop", message -> {
-            game.unregister();
-            seen.add("interrupted " + Thread.interrupted());
-        });
-        game.register().join();
-        hub.publish("stop", "");
-        assertEquals("interrupted false", seen.take());
-    }
-
-    @Test
-    void aFrozenRelayBlocksNoCallAndFillsABoundedQueue() throws Exception {
+    void aFrozenRelayBlocksNoCallAndFillsABoundedHold() throws Exception {
         MessageBus game = join(builder("game"));
         relay.signal("STOP");
         int taken = 0;
-        while (game.publish("t", "x".repeat(20_000))) assertTrue(++taken < 5000);
+        while (game.publish("t", "x".repeat(20_000))) assertTrue(++taken < 1000);
         assertTrue(log.has("16 MiB are already waiting"));
+        assertEquals(
+                CraftbusException.Code.NOT_SENT,
+                failure(game.request("hub", "t", "x".repeat(20_000))).code());
+        Thread.currentThread().interrupt();
         game.unregister();
-        assertTrue(log.has("may be lost"));
+        assertTrue(Thread.interrupted());
+        assertTrue(
+                log.has("The last " + taken + " messages on test:sync may be lost: The wait for them was interrupted"));
     }
 
     @Test
@@ -282,7 +165,6 @@ class MessageBusTest {
             try (Socket socket = silent.accept()) {
                 socket.setSoTimeout(20_000);
                 assertEquals('G', socket.getInputStream().read());
-                assertFalse(bus.publish("t", ""));
                 bus.unregister();
                 assertTrue(new String(socket.getInputStream().readAllBytes(), StandardCharsets.UTF_8)
                         .contains("craftbus.v1"));
@@ -306,28 +188,27 @@ class MessageBusTest {
     }
 
     @Test
-    void aRefusalIsLoggedForThoseWhoIgnoreTheFutureAndNeverShowsTheToken() {
-        MessageBus bus = MessageBus.builder(RelayLink.to(relay.url(), "wrong-secret"), TestRelay.CHANNEL, "game")
-                .logger(log.logger)
-                .build();
-        assertEquals(CraftbusException.Code.REFUSED, failure(bus.register()).code());
-        assertTrue(log.has("HTTP 401"));
-        assertFalse(log.has("wrong-secret"));
-        assertEquals(CraftbusException.Code.REFUSED, failure(bus.register()).code());
-    }
-
-    @Test
-    void aRelayRestartIsAGap() throws Exception {
-        MessageBus game = join(builder("game"));
-        game.onGap(gap -> seen.add(gap.reason().name()));
-        relay.kill();
-        log.await("No connection to the relay");
-        assertFalse(game.connected() || game.publish("t", ""));
-        assertEquals(
-                CraftbusException.Code.NOT_SENT,
-                failure(game.request("hub", "t", "")).code());
-        relay.start();
-        assertEquals("RECONNECTED", seen.take());
-        assertTrue(game.connected());
+    void linkingNeedsNoThreadOfTheCommonPool() throws Exception {
+        var blocked = new CountDownLatch(ForkJoinPool.getCommonPoolParallelism());
+        var release = new Semaphore(0);
+        for (long i = blocked.getCount(); i > 0; i--) {
+            ForkJoinPool.commonPool().execute(() -> {
+                blocked.countDown();
+                release.acquireUninterruptibly();
+            });
+        }
+        try {
+            blocked.await();
+            MessageBus hub = builder("hub").build();
+            buses.add(hub);
+            hub.respond("ping", request -> "pong");
+            // A queue, since a thread that waits for a future may do the pool's work itself.
+            hub.register().thenRun(() -> seen.add("linked"));
+            assertEquals("linked", seen.take());
+            assertEquals(
+                    "pong", join(builder("game")).request("hub", "ping", "").get());
+        } finally {
+            release.release(ForkJoinPool.getCommonPoolParallelism());
+        }
     }
 }

@@ -130,7 +130,10 @@ class SyncedCacheTest extends CacheFixture {
         fill(cache, "k", 1);
         holding = true;
         rows.put("k0", "new");
-        until(() -> cache.peek("k0").equals(stale("old")));
+        skip(49);
+        assertEquals(fresh("old"), cache.peek("k0"));
+        skip(1);
+        assertEquals(stale("old"), cache.peek("k0"));
         nextQuery().finish();
         until(() -> cache.peek("k0").orElseThrow().value().equals("new"));
     }
@@ -166,6 +169,74 @@ class SyncedCacheTest extends CacheFixture {
         first.run();
         assertEquals(fresh("unannounced"), cache.peek("k0"));
         second.run();
+        assertEquals(Optional.empty(), cache.peek("k0"));
+    }
+
+    @Test
+    void aPinReleasedDuringItsLoadAnswersCallersAndLeavesNothing() throws Exception {
+        var cache = cache();
+        rows.put("a", "halo");
+        holding = true;
+        Runnable release = cache.pin("a");
+        var waiting = cache.get("a");
+        Query query = nextQuery();
+        release.run();
+        query.finish();
+        assertEquals("halo", waiting.join());
+        assertEquals(Optional.empty(), cache.peek("a"));
+
+        cache.pin("a").run();
+        cache.pin("a");
+        releaseAll();
+        awaitFresh(cache, "a", "halo");
+    }
+
+    @Test
+    void aGapDropsKeysThatExpiredUnused() throws Exception {
+        var cache =
+                cache(options -> options.loadMany(this::readAll).concurrency(1).maxAge(Duration.ofMinutes(1)));
+        fill(cache, "k", 3);
+        cache.pin("pinned");
+        cache.get("pinned").join();
+        skip(60_000);
+        // This takes the only place, so no key's turn comes before the peek.
+        fill(cache, "busy", 1);
+        holding = true;
+        cache.announce("busy0");
+        nextQuery();
+        cache.announceAll();
+        cache.peek("k2");
+        releaseAll();
+        until(() -> keysRead().contains("k2"));
+        assertEquals(
+                List.of("busy0", "k2", "pinned"), keysRead().stream().distinct().toList());
+        assertEquals(Optional.empty(), cache.peek("k0"));
+    }
+
+    @Test
+    void gapsInQuickSuccessionArePacedAndDropKeysThatNobodyAsksFor() throws Exception {
+        var cache = batchedCache();
+        fill(cache, "k", 2);
+        for (int gap = 0; gap < 3; gap++) {
+            cache.announceAll();
+            awaitFresh(cache, "k1", "old");
+        }
+        holding = true;
+        var overtaken = cache.get("overtaken");
+        Query query = nextQuery();
+        for (int gap = 0; gap < 100; gap++) cache.announceAll();
+        queries.clear();
+        holding = false;
+        query.finish();
+        overtaken.join();
+        assertEquals("old", cache.get("k1").join());
+        // A re-read that is not put off begins within a second.
+        Thread.sleep(1200);
+        assertEquals(List.of("k1"), keysRead());
+        assertEquals(stale(null), cache.peek("overtaken"));
+        skip(5000);
+        until(() -> queries.size() > 1);
+        assertEquals(List.of("k1", "overtaken"), keysRead());
         assertEquals(Optional.empty(), cache.peek("k0"));
     }
 

@@ -1,0 +1,181 @@
+package dev.craftbus;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static java.util.Objects.requireNonNull;
+import static java.util.concurrent.TimeUnit.MILLISECONDS;
+
+import dev.craftbus.CraftbusException.Code;
+import java.sql.Connection;
+import java.time.Duration;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Locale;
+import java.util.Set;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
+import java.util.regex.Pattern;
+import javax.sql.DataSource;
+
+/**
+ * One server at a time owns a key, and only the owner can save it. The database enforces that, and the bus makes it
+ * fast. It is safe from any thread, and only {@link #close} waits.
+ *
+ * <p>Loads and saves run on up to 8 threads of its own, and its futures complete on others.
+ *
+ * @param <V> the data of a key
+ */
+public final class Leases<V> implements AutoCloseable {
+    /** Reads a key's data. */
+    @FunctionalInterface
+    public interface Load<V> {
+        /** It must use only {@code transaction}, and neither commit nor close it. */
+        V load(Connection transaction, String key) throws Exception;
+    }
+
+    /** Writes a key's data. It may run again after a failure. */
+    @FunctionalInterface
+    public interface Save<V> {
+        /** It must use only {@code transaction}, and neither commit nor close it. */
+        void save(Connection transaction, String key, V value) throws Exception;
+    }
+
+    private static final int MAX_ACQUIRING = 10_000;
+    private static final int MAX_KEY_BYTES = 255;
+    private static final long CLOSE_CHECK_MS = 10;
+    private static final Pattern CAPITAL = Pattern.compile("[A-Z]");
+    private static final Pattern BARE_UUID =
+            Pattern.compile("\\A(\\p{XDigit}{8})(\\p{XDigit}{4})(\\p{XDigit}{4})(\\p{XDigit}{4})(\\p{XDigit}{12})\\z");
+
+    private final LeaseKeeper<V> keeper;
+    private final Set<LeaseClaim<V>> acquiring = new HashSet<>();
+
+    private Leases(LeaseKeeper.Options<V> options) {
+        keeper = new LeaseKeeper<>(options);
+    }
+
+    /** {@code name} is what is leased, such as "inventory". The database is MariaDB, MySQL or SQLite. */
+    public static <V> Builder<V> builder(MessageBus bus, DataSource database, String name) {
+        if (name == null || !name.matches("[a-z0-9_.-]{1,64}"))
+            throw new IllegalArgumentException(
+                    "The name of leases must be 1 to 64 of a-z, 0-9, \"_\", \".\" and \"-\"");
+        return new Builder<>(requireNonNull(bus, "bus"), requireNonNull(database, "database"), name);
+    }
+
+    /**
+     * Completes once the old owner has saved, and this has loaded. Cancel the future if the player quits meanwhile: a
+     * lease that lands after that is let go unsaved.
+     */
+    public CompletableFuture<Lease<V>> acquire(String key) {
+        var claim = new LeaseClaim<>(keeper, key, rowKeyOf(key));
+        synchronized (acquiring) {
+            if (keeper.closing) return CompletableFuture.failedFuture(closed());
+            if (acquiring.size() >= MAX_ACQUIRING)
+                return CompletableFuture.failedFuture(
+                        new CraftbusException(Code.REFUSED, MAX_ACQUIRING + " leases are already being acquired"));
+            acquiring.add(claim);
+        }
+        CompletableFuture<Lease<V>> given = keeper.threads.forUser(claim.result);
+        given.whenComplete((received, error) -> {
+            synchronized (acquiring) {
+                acquiring.remove(claim);
+            }
+            claim.result.cancel(false);
+            if (received == null) claim.result.thenAccept(Lease::abandon);
+        });
+        claim.start();
+        return given;
+    }
+
+    /**
+     * Releases every lease, asking their sources on this thread, and waits for the saves, even on an interrupted thread.
+     * A save that fails is tried for {@code takeOverAfter}. Call it before {@link MessageBus#unregister}.
+     *
+     * @throws CraftbusException with {@code SAVE_FAILED} or {@code LEASE_LOST}, if any could not be saved
+     */
+    @Override
+    public void close() {
+        List<LeaseClaim<V>> claims;
+        synchronized (acquiring) {
+            keeper.closing = true;
+            claims = List.copyOf(acquiring);
+        }
+        claims.forEach(claim -> claim.result.completeExceptionally(closed()));
+        List<Lease<V>> leases = keeper.held();
+        // The executor may be this very thread, so a snapshot that failed is taken again from here too.
+        while (!keeper.isIdle()) {
+            for (Lease<V> lease : leases) Threads.uninterrupted(() -> lease.finish(Lease.Reason.RELEASED));
+            new CompletableFuture<>()
+                    .completeOnTimeout(null, CLOSE_CHECK_MS, MILLISECONDS)
+                    .join();
+        }
+        Threads.uninterrupted(keeper::stop);
+        for (Lease<V> lease : leases) if (lease.unsaved != null) throw lease.unsaved;
+    }
+
+    static CraftbusException closed() {
+        return new CraftbusException(Code.CLOSED, "The leases are closed");
+    }
+
+    /** Two spellings that reach one row of the user's table must be one lease, so case and a UUID's dashes are ignored. */
+    private static String rowKeyOf(String key) {
+        if (key == null
+                || key.isEmpty()
+                || key.getBytes(UTF_8).length > MAX_KEY_BYTES
+                || !UTF_8.newEncoder().canEncode(key))
+            throw new IllegalArgumentException("A lease's key must be text of 1 to " + MAX_KEY_BYTES + " bytes");
+        String lower = CAPITAL.matcher(key).replaceAll(letter -> letter.group().toLowerCase(Locale.ROOT));
+        return BARE_UUID.matcher(lower).replaceFirst("$1-$2-$3-$4-$5");
+    }
+
+    /** The options of leases. It needs {@link #load}, {@link #save} and {@link #executor}. */
+    public static final class Builder<V> {
+        private static final Duration MAX_WAIT = Duration.ofDays(12);
+
+        private final MessageBus bus;
+        private final DataSource database;
+        private final String name;
+        private Load<V> load;
+        private Save<V> save;
+        private Executor executor;
+        private long takeOverMs = 10_000;
+
+        private Builder(MessageBus bus, DataSource database, String name) {
+            this.bus = bus;
+            this.database = database;
+            this.name = name;
+        }
+
+        /** Reads a key, inside the transaction that takes its lease. */
+        public Builder<V> load(Load<V> load) {
+            this.load = requireNonNull(load, "load");
+            return this;
+        }
+
+        /** Writes a key, inside the transaction that checks its lease. */
+        public Builder<V> save(Save<V> save) {
+            this.save = requireNonNull(save, "save");
+            return this;
+        }
+
+        /** The game's thread, where a hand-over takes its snapshot. A task that it drops or refuses is given again. */
+        public Builder<V> executor(Executor executor) {
+            this.executor = requireNonNull(executor, "executor");
+            return this;
+        }
+
+        /** How long a silent owner is waited for. Default: 10 seconds. */
+        public Builder<V> takeOverAfter(Duration wait) {
+            if (wait.compareTo(Duration.ofMillis(1)) < 0 || wait.compareTo(MAX_WAIT) > 0)
+                throw new IllegalArgumentException("takeOverAfter must be from 1 ms to 12 days, not " + wait);
+            takeOverMs = wait.toMillis();
+            return this;
+        }
+
+        /** Makes the leases, which answer newcomers from then on. A bus can have one of each name. */
+        public Leases<V> build() {
+            if (load == null || save == null || executor == null)
+                throw new IllegalStateException("Give load, save and executor");
+            return new Leases<>(new LeaseKeeper.Options<>(bus, database, name, load, save, executor, takeOverMs));
+        }
+    }
+}

@@ -1,0 +1,292 @@
+package dev.craftbus;
+
+import com.google.gson.JsonObject;
+import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.util.Collection;
+import java.util.List;
+import java.util.UUID;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Future;
+import java.util.concurrent.atomic.AtomicBoolean;
+
+/**
+ * A bus's subscription, over as many sockets as that takes: the client's side of docs/link.md. It changes state, and
+ * calls its events, only under its own lock.
+ */
+final class Link implements RelaySocket.Events {
+    interface Events extends Members.Events {
+        Collection<String> requestTypes();
+
+        void subscribed();
+
+        /** A malformed one is null. */
+        void messages(List<Message> messages);
+
+        void gap(Gap gap);
+
+        /** Every relay has refused, before any subscription. The link goes on trying, slowly. */
+        void refused(CraftbusException why);
+    }
+
+    /** Counting ticks instead of time keeps a pause of this process from passing for a stall of the relay. */
+    static final long TICK_MS = 2000;
+
+    private static final int STALLED_TICKS = 3;
+
+    private enum State {
+        DOWN,
+        SUBSCRIBING,
+        SUBSCRIBED,
+        STOPPED
+    }
+
+    final Sender sender;
+    final Members members;
+    final Hearing hearing;
+    final Writes writes;
+    private final Member member;
+    private final boolean track;
+    private final Threads threads;
+    private final Events events;
+    private final Relays relays;
+    private final RelayLink link;
+    private final String client = UUID.randomUUID().toString();
+    private final Batches batches;
+    private final Hold hold;
+    private final Position position = new Position();
+    private final AtomicBoolean flushDue = new AtomicBoolean();
+
+    private volatile State state = State.DOWN;
+    /** Null between dials. */
+    private RelaySocket socket;
+
+    /** The socket's ticks, or else the next dial. */
+    private Future<?> timer;
+
+    private int silentTicks;
+    private CompletableFuture<Void> progress = new CompletableFuture<>();
+
+    Link(RelayLink link, Member member, boolean track, Threads threads, Events events) {
+        this.link = link;
+        this.member = member;
+        this.track = track;
+        this.threads = threads;
+        this.events = events;
+        relays = new Relays(link.urls, member.log);
+        batches = new Batches(member.channel);
+        hold = new Hold(member.serverId, Threads.now());
+        sender = new Sender(member, hold, this::flushSoon);
+        members = new Members(member.serverId, events);
+        hearing = new Hearing(member.clock);
+        writes = new Writes(this, threads::onLink);
+    }
+
+    boolean connected() {
+        return state == State.SUBSCRIBED;
+    }
+
+    /** Unless it has a socket. The wait for the next dial ends here. */
+    synchronized void dial() {
+        if (state == State.STOPPED || socket != null) return;
+        if (timer != null) timer.cancel(false);
+        RelaySocket dialled =
+                link.sockets.apply(new RelaySocket.Dial(link, relays.url(), member, client, threads, this));
+        socket = dialled;
+        silentTicks = 0;
+        timer = threads.every(TICK_MS, () -> tick(dialled));
+    }
+
+    synchronized void requestTypesChanged() {
+        if (isOpen()) tell(Control.withResponds(Control.of("responds", member.channel), events.requestTypes()));
+    }
+
+    /** Completes once the relay has acted on the op, and on all before it, or at once if there is nobody to tell. */
+    synchronized Future<Void> say(String op) {
+        if (!isOpen()) return CompletableFuture.completedFuture(null);
+        tell(Control.of(op, member.channel));
+        return socket.ping();
+    }
+
+    /** Behind the messages that can be written now. Without a subscription, it completes at once. */
+    synchronized CompletableFuture<Void> ping() {
+        if (!connected()) return CompletableFuture.completedFuture(null);
+        flush();
+        RelaySocket pinged = socket;
+        long sentAt = member.clock.getAsLong();
+        return socket.ping().thenRun(() -> onPong(pinged, sentAt));
+    }
+
+    /** Waits for what is held, until that has made no progress for {@code patienceMs}. Then says goodbye, and stops. */
+    void close(long patienceMs) {
+        if (isRefused()) stop("The relay refuses this member");
+        hold.close();
+        Future<Void> step = nextProgress();
+        while (step != null && Deadline.in(patienceMs).await(step)) step = nextProgress();
+        if (step == null) Deadline.in(patienceMs).await(say("unsubscribe"));
+        stop(
+                Thread.currentThread().isInterrupted()
+                        ? "The wait for them was interrupted"
+                        : "Sending them took over " + patienceMs + " ms");
+    }
+
+    @Override
+    public synchronized void text(RelaySocket from, String frame) {
+        if (from != socket) return;
+        try {
+            Control control = Control.parse(frame);
+            String op = control.text("op", "");
+            if (op.equals("grant")) onGrant(Grant.from(control, member.channel));
+            else if (control.text("channel", "").equals(member.channel)) onControl(op, control);
+        } catch (CraftbusException refusal) {
+            lost(from, refusal);
+        } catch (RuntimeException malformed) {
+            lost(from, new IOException("it does not speak the link protocol", malformed));
+        }
+    }
+
+    @Override
+    public synchronized void binary(RelaySocket from, ByteBuffer frame) {
+        Batches.Batch batch = from == socket ? batches.read(frame) : null;
+        if (batch == null) return;
+        position.heard(batch.offset(), Threads.now());
+        events.messages(batch.messages());
+    }
+
+    @Override
+    public synchronized void lost(RelaySocket from, Exception cause) {
+        if (from != socket) return;
+        hangUp(State.DOWN);
+        long now = Threads.now();
+        long wait = relays.failed(cause, now);
+        boolean refused = isRefused();
+        timer = threads.after(refused ? Relays.refusedWait() : wait, this::dial);
+        sender.down(now);
+        members.down(position.down(now));
+        if (refused) events.refused((CraftbusException) cause);
+    }
+
+    private synchronized boolean isRefused() {
+        return position.isNew() && relays.allRefuse();
+    }
+
+    private void onGrant(Grant grant) {
+        sender.granted(grant);
+        if (isOpen()) return;
+        state = State.SUBSCRIBING;
+        silentTicks = 0;
+        relays.opened(Threads.now());
+        JsonObject subscribe = Control.of("subscribe", member.channel);
+        subscribe.add("resume", position.resume(Threads.now()));
+        subscribe.addProperty("track", track);
+        tell(Control.withResponds(subscribe, events.requestTypes()));
+    }
+
+    private void onControl(String op, Control frame) {
+        switch (op) {
+            case "subscribed" -> onSubscribed(frame);
+            case "present" -> members.present(frame.texts("names"));
+            case "members" -> members.change(frame.texts("left"), frame.texts("joined"), frame.flag("settled"));
+            case "gap" -> events.gap(Gap.from(frame));
+            case "deaf" -> hearing.relayDeaf(frame.objects("deaf"));
+            case "confirmed" -> {
+                if (hold.confirm(frame.number("confirmed"))) progress.complete(null);
+                flush();
+            }
+            case "warning" -> member.log.warnQuietly(op, frame.text("message", ""));
+            case "refused" -> {
+                String what = frame.text("type", "a message") + " on " + member.channel;
+                member.log.warnQuietly(op, "The relay refused " + what + ". " + frame.text("message", ""));
+            }
+            default -> {
+                return;
+            }
+        }
+        Long offset = frame.number("offset");
+        if (offset != null) position.heard(offset, Threads.now());
+    }
+
+    private void onSubscribed(Control frame) {
+        boolean resumed = frame.flag("resumed");
+        boolean missed = !resumed && !position.isNew();
+        position.subscribed(frame.text("epoch", ""));
+        sender.linked(frame.number("confirmed"));
+        if (frame.number("confirmed") == null) writes.tellAgain();
+        state = State.SUBSCRIBED;
+        relays.works();
+        flush();
+        progress.complete(null);
+        if (resumed) ping();
+        else members.restart(frame.flag("settled"));
+        events.subscribed();
+        if (missed) events.gap(new Gap(Gap.Reason.RECONNECTED, "", ""));
+        if (resumed) return;
+        // Only after the gap, or a cache would for a moment trust what it holds.
+        hearing.relayDeaf(frame.objects("deaf"));
+        hearing.heard(member.clock.getAsLong());
+    }
+
+    private synchronized void tick(RelaySocket ticking) {
+        if (ticking != socket) return;
+        silentTicks = isOpen() && socket.heard() ? 0 : silentTicks + 1;
+        if (silentTicks > STALLED_TICKS) lost(socket, relays.silence(isOpen()));
+        // Also while an earlier ping is unanswered: this is how the relay knows that a slow reader is alive.
+        else if (connected()) ping();
+        else if (isOpen()) socket.ping();
+    }
+
+    private synchronized void onPong(RelaySocket from, long sentAt) {
+        if (from != socket) return;
+        position.heard(null, Threads.now());
+        hearing.heard(sentAt);
+    }
+
+    /** What is published before the writer gets to it leaves together. */
+    private void flushSoon() {
+        if (flushDue.getAndSet(true)) return;
+        threads.onWriter(() -> {
+            flushDue.set(false);
+            flush();
+        });
+    }
+
+    private synchronized void flush() {
+        if (connected()) batches.write(hold.take(Threads.now()), socket::send);
+    }
+
+    /** Behind the messages that can be written now. */
+    private void tell(JsonObject control) {
+        flush();
+        socket.send(control.toString());
+    }
+
+    /** Null once nothing is left to wait for. Without a link, that is all but the messages whose loss is a gap. */
+    private synchronized Future<Void> nextProgress() {
+        flush();
+        if (state == State.STOPPED || (connected() ? hold.isEmpty() : hold.owed() == 0)) return null;
+        // The relay confirms at once when it is pinged.
+        if (connected()) socket.ping();
+        progress = new CompletableFuture<>();
+        return progress;
+    }
+
+    synchronized void stop(String why) {
+        if (state == State.STOPPED) return;
+        hangUp(State.STOPPED);
+        sender.stop(why);
+        progress.complete(null);
+    }
+
+    private void hangUp(State next) {
+        hearing.lost();
+        state = next;
+        if (socket == null) return;
+        timer.cancel(false);
+        socket.destroy();
+        socket = null;
+    }
+
+    private boolean isOpen() {
+        return state == State.SUBSCRIBING || state == State.SUBSCRIBED;
+    }
+}

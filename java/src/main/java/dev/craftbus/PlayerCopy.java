@@ -1,0 +1,69 @@
+package dev.craftbus;
+
+import dev.craftbus.PlayerClaims.Claim;
+import dev.craftbus.PlayerNote.Row;
+import java.util.HashMap;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+
+/** What is known here of another directory's list. */
+final class PlayerCopy {
+    static final double NEVER = Double.POSITIVE_INFINITY;
+    static final double LONG_AGO = Double.NEGATIVE_INFINITY;
+
+    /** It is dropped then, unless its directory has spoken. */
+    double dropAt = NEVER;
+
+    double wantedAt = LONG_AGO;
+    private final PlayerOwnList own;
+    private final Map<String, Claim> claims = new HashMap<>();
+    private final Map<Long, List<Row>> arrivedParts = new LinkedHashMap<>();
+    private long arrivingVersion;
+    private long version;
+    private long latest;
+
+    PlayerCopy(PlayerOwnList own) {
+        this.own = own;
+    }
+
+    boolean isBehind() {
+        return version < latest;
+    }
+
+    void hear(PlayerNote note) {
+        dropAt = NEVER;
+        latest = Math.max(latest, note.version());
+        if (note.op().equals("list") && note.version() > version) takePart(note);
+        else if (note.op().equals("change") && note.version() == version + 1) {
+            version++;
+            for (Row row : note.rows()) set(row.id(), row.claim());
+        }
+    }
+
+    void clear() {
+        become(Map.of());
+    }
+
+    private void takePart(PlayerNote note) {
+        if (arrivingVersion != note.version()) arrivedParts.clear();
+        arrivingVersion = note.version();
+        arrivedParts.put(note.part(), note.rows());
+        if (arrivedParts.size() < note.parts()) return;
+        var list = new LinkedHashMap<String, Claim>();
+        for (List<Row> rows : arrivedParts.values()) rows.forEach(row -> list.put(row.id(), row.claim()));
+        arrivedParts.clear();
+        version = note.version();
+        become(list);
+    }
+
+    private void become(Map<String, Claim> list) {
+        for (String id : List.copyOf(claims.keySet())) if (!list.containsKey(id)) set(id, null);
+        list.forEach(this::set);
+    }
+
+    private void set(String id, Claim claim) {
+        if (claims.size() >= PlayerNote.MAX_PLAYERS && !claims.containsKey(id)) return;
+        own.meet(id, claim == null ? claims.remove(id) : claims.put(id, claim), claim);
+    }
+}

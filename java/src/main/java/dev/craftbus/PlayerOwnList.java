@@ -1,0 +1,124 @@
+package dev.craftbus;
+
+import static dev.craftbus.Addressed.EVERYONE;
+
+import dev.craftbus.PlayerClaims.Claim;
+import dev.craftbus.PlayerDirectory.Player;
+import dev.craftbus.PlayerNote.Row;
+import java.security.SecureRandom;
+import java.util.Collection;
+import java.util.HexFormat;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+
+/**
+ * This server's players, and all that it tells the others. {@link #add}, its undo and {@link #close} are safe
+ * from any thread, and the rest belongs to the directory's. No note is written under the lock, which is the claims'.
+ */
+final class PlayerOwnList {
+    final PlayerThread.Gatherer states;
+    final PlayerThread.Gatherer lists;
+    private final MessageBus bus;
+    private final PlayerClaims claims;
+    private final PlayerThread thread;
+    private final Runnable unsent;
+    private final String run = HexFormat.of().toHexDigits(new SecureRandom().nextLong());
+    private final Map<String, Claim> own = new LinkedHashMap<>();
+    /** What changes before the directory's thread gets to it leaves together. */
+    private Map<String, Row> changed = new LinkedHashMap<>();
+
+    private long version;
+
+    PlayerOwnList(MessageBus bus, PlayerClaims claims, PlayerThread thread, Runnable unsent) {
+        this.bus = bus;
+        this.claims = claims;
+        this.thread = thread;
+        this.unsent = unsent;
+        states = thread.new Gatherer(to -> say("state", to));
+        lists = thread.new Gatherer(this::sendList);
+    }
+
+    Runnable add(Player player) {
+        String id = PlayerClaims.idOf(player.uuid());
+        synchronized (claims) {
+            if (claims.closed())
+                throw new CraftbusException(CraftbusException.Code.CLOSED, "The player directory is closed");
+            if (own.size() >= PlayerNote.MAX_PLAYERS && !own.containsKey(id))
+                throw new IllegalStateException("A server can list at most " + PlayerNote.MAX_PLAYERS + " players");
+            long turn = claims.best(id).map(Claim::turn).orElse(0L) + 1;
+            set(id, Row.of(new Claim(player, turn, PlayerThread.now())));
+        }
+        return () -> {
+            synchronized (claims) {
+                if (own.containsKey(id) && own.get(id).player() == player) set(id, new Row(player.uuid(), null));
+            }
+        };
+    }
+
+    /** Takes another server's claim. One that is surely older must not win only because it was unknown here. */
+    void meet(String id, Claim old, Claim rival) {
+        synchronized (claims) {
+            Claim mine = own.get(id);
+            boolean leads = mine != null && claims.best(id).orElse(null) == mine;
+            if (leads && rival != null && rival.since() < mine.since() && rival.turn() >= mine.turn())
+                set(id, Row.of(new Claim(mine.player(), rival.turn() + 1, mine.since())));
+            claims.replace(id, old, rival);
+        }
+    }
+
+    /** {@code to} is a server id, or {@link Addressed#EVERYONE}. */
+    void say(String op, String to) {
+        say(new PlayerNote(op, run, version, List.of(), 0, 1), to);
+    }
+
+    /** An empty list of the highest version outranks whatever the directory's thread is still sending. */
+    void close() {
+        send(new PlayerNote("list", run, PlayerNote.MAX_COUNT, List.of(), 0, 1), EVERYONE);
+    }
+
+    private void set(String id, Row row) {
+        Claim old = row.claim() == null ? own.remove(id) : own.put(id, row.claim());
+        if (changed.isEmpty()) thread.after(0, () -> sendChanges(takeChanges()));
+        changed.put(id, row);
+        claims.replace(id, old, row.claim());
+    }
+
+    private Collection<Row> takeChanges() {
+        synchronized (claims) {
+            Collection<Row> rows = changed.values();
+            changed = new LinkedHashMap<>();
+            return rows;
+        }
+    }
+
+    private void sendChanges(Collection<Row> rows) {
+        if (rows.isEmpty()) return;
+        for (List<Row> part : PlayerNote.inParts(rows))
+            say(new PlayerNote("change", run, ++version, part, 0, 1), EVERYONE);
+    }
+
+    private void sendList(String to) {
+        Collection<Row> changes;
+        List<Claim> all;
+        synchronized (claims) {
+            changes = takeChanges();
+            all = List.copyOf(own.values());
+        }
+        sendChanges(changes);
+        List<List<Row>> parts = PlayerNote.inParts(all.stream().map(Row::of).toList());
+        for (int part = 0; part < parts.size(); part++)
+            say(new PlayerNote("list", run, version, parts.get(part), part, parts.size()), to);
+    }
+
+    private void say(PlayerNote note, String to) {
+        if (!claims.closed() && !send(note, to)) unsent.run();
+    }
+
+    private boolean send(PlayerNote note, String to) {
+        // A bus that is not registered would log each one, and says when it is linked.
+        if (bus.active().isEmpty()) return false;
+        if (to.equals(EVERYONE)) return bus.publish(PlayerNote.TYPE, note.write());
+        return bus.send(to, PlayerNote.TYPE, note.write());
+    }
+}

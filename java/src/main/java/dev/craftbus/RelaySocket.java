@@ -1,0 +1,33 @@
+package dev.craftbus;
+
+import java.net.URI;
+import java.nio.ByteBuffer;
+import java.util.concurrent.CompletableFuture;
+
+/** One connection to a relay. Its owner calls it from one thread at a time, and no call waits. */
+interface RelaySocket {
+    /** Called in order, and never from within a call of the owner's. Calls may still come after {@link #destroy}. */
+    interface Events {
+        void text(RelaySocket from, String frame);
+
+        /** The frame is all of its array, up to its limit. */
+        void binary(RelaySocket from, ByteBuffer frame);
+
+        void lost(RelaySocket from, Exception cause);
+    }
+
+    /** What a socket is opened with. {@code client} stays the same over one registration's dials. */
+    record Dial(RelayLink link, URI url, Member member, String client, Threads threads, Events events) {}
+
+    /** Whether any bytes have come since the last time that this was asked. */
+    boolean heard();
+
+    void send(String json);
+
+    void send(ByteBuffer frame);
+
+    /** The pong follows all that the relay had for this link when the ping came. It fails if the link ends first. */
+    CompletableFuture<Void> ping();
+
+    void destroy();
+}

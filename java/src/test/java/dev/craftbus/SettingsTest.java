@@ -1,0 +1,115 @@
+package dev.craftbus;
+
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
+import static java.nio.charset.StandardCharsets.UTF_16LE;
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertNotNull;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.security.KeyStore;
+import java.security.cert.X509Certificate;
+import java.util.List;
+import java.util.Map;
+import java.util.Properties;
+import javax.net.ssl.TrustManagerFactory;
+import javax.net.ssl.X509TrustManager;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+class SettingsTest {
+    private static final String PLAIN = "url=ws://relay:25580\ntoken=secret\nserver-id=gäme\n";
+    private static final String READ = "[ws://relay:25580] secret gäme";
+
+    private Path file;
+
+    @BeforeEach
+    void place(@TempDir Path folder) {
+        file = folder.resolve("craftbus.properties");
+    }
+
+    private String read(Map<String, String> environment) {
+        var settings = new Settings(file, environment);
+        return settings.link.urls + " " + settings.link.token + " " + settings.serverId;
+    }
+
+    private void fails(String text, Map<String, String> environment, String expected) throws IOException {
+        if (text != null) Files.writeString(file, text);
+        Throwable error = assertThrows(IllegalStateException.class, () -> read(environment));
+        assertTrue(error.getMessage().contains(expected.replace("FILE", file.toString())), error.getMessage());
+        for (; error != null; error = error.getCause())
+            assertFalse(error.toString().contains("secret"), error.toString());
+    }
+
+    @Test
+    void itIsReadHoweverItWasTypedOrSaved() throws IOException {
+        for (byte[] saved : List.of(
+                PLAIN.getBytes(UTF_8),
+                PLAIN.getBytes(ISO_8859_1),
+                ("\uFEFF" + PLAIN.replace("\n", " \t\r\n")).getBytes(UTF_8),
+                ("\uFEFF" + PLAIN.replace("\n", "\r\n")).getBytes(UTF_16LE),
+                "# in C:\\users\\\n  url = \"ws://relay:25580\" # ours\ntoken: 'secret' \nserver-id=“gäme”"
+                        .getBytes(UTF_8),
+                "url=ws://relay:25580 # ours\ntoken=\u00a0secret\u00a0\nserver-id gäme\nca-file=".getBytes(UTF_8))) {
+            Files.write(file, saved);
+            assertEquals(READ, read(Map.of()));
+        }
+    }
+
+    @Test
+    void aWindowsPathSurvivesWhetherItWasTypedOrAProgramEscapedIt() throws IOException {
+        for (String path : List.of("C:\\users\\new\\tls é\\root.pem", "\\\\nas\\certs\\ca.pem", "certs\\")) {
+            Files.writeString(file, "ca-file=" + path + "\nurl=ws://a:1\n");
+            var expected = Map.of("ca-file", path, "url", "ws://a:1");
+            assertEquals(expected, SettingsFile.read(file));
+            var properties = new Properties();
+            properties.putAll(expected);
+            try (var output = Files.newOutputStream(file)) {
+                properties.store(output, null);
+            }
+            assertEquals(expected, SettingsFile.read(file));
+        }
+    }
+
+    @Test
+    void theEnvironmentOverridesItUnlessItIsBlank() throws IOException {
+        var all = Map.of("CRAFTBUS_URL", "wss://b:2", "CRAFTBUS_TOKEN", "other\n", "CRAFTBUS_SERVER_ID", "hub");
+        assertEquals("[wss://b:2] other hub", read(all));
+        Files.writeString(file, PLAIN);
+        assertEquals("[wss://b:2] other hub", read(all));
+        assertEquals(READ, read(Map.of("CRAFTBUS_TOKEN", " ")));
+    }
+
+    @Test
+    void theCaFileIsFoundBesideIt() throws Exception {
+        var roots = TrustManagerFactory.getInstance(TrustManagerFactory.getDefaultAlgorithm());
+        roots.init((KeyStore) null);
+        X509Certificate ca = ((X509TrustManager) roots.getTrustManagers()[0]).getAcceptedIssuers()[0];
+        Files.write(file.resolveSibling("ca.crt"), ca.getEncoded());
+        Files.writeString(file, PLAIN + "ca-file=ca.crt");
+        assertNotNull(new Settings(file, Map.of()).link.tls);
+    }
+
+    @Test
+    void anErrorNamesTheFileAndTheKeyAndNeverTheToken() throws IOException {
+        Map<String, String> none = Map.of();
+        fails(null, none, "FILE does not exist");
+        fails(PLAIN.replace("gäme", ""), none, "FILE has no server-id. Add it, or set CRAFTBUS_SERVER_ID");
+        fails(PLAIN.replace("server-id", "server_id"), none, "FILE, line 3: server_id is not a setting");
+        fails(PLAIN.replace("token", "tokn"), none, "FILE, line 2: tokn is not a setting");
+        fails(PLAIN.replace("token=", "token=\n"), none, "FILE, line 3: this is not a setting");
+        fails(PLAIN + "secret==", none, "FILE, line 4: this is not a setting");
+        fails(PLAIN.replace("secret", "my secret"), none, "token in FILE is wrong");
+        fails(PLAIN.replace("25580", "1?token=secret"), none, "url in FILE is wrong");
+        fails(PLAIN + "ca-file=absent.pem", none, "ca-file in FILE is wrong. Cannot read");
+        fails(PLAIN + "ca-file=craftbus.properties", none, "does not hold a PEM certificate");
+        fails(PLAIN, Map.of("CRAFTBUS_URL", "secret"), "CRAFTBUS_URL, which overrides url in FILE, is wrong");
+        fails("#".repeat(70_000), none, "FILE is over 64 KiB");
+    }
+}
