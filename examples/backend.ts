@@ -9,7 +9,7 @@ export async function addCosmetics(
   serverId: string,
   db: Database,
 ): Promise<SyncedCache<string | undefined>> {
-  const bus = new MessageBus(playerTransport(server), 'myplugin:sync', serverId, { track: true })
+  const bus = new MessageBus(playerTransport(server), 'myplugin:sync', serverId)
   const selections = new SyncedCache(bus, { type: 'selection-changed', loadMany: db.readAll })
   pinPlayers(server, selections)
 

@@ -1,13 +1,12 @@
-import { type Dialect, Kysely, MysqlDialect, SqliteDialect } from 'kysely'
+import { type Dialect, Kysely, MysqlDialect, SqliteDialect, sql } from 'kysely'
 import Sqlite from 'libsql'
 import { createPool } from 'mysql2'
-import { createConnection } from 'mysql2/promise'
 
 export interface Database {
   readAll(uuids: string[]): Promise<Map<string, string>>
   write(uuid: string, cosmetic: string): Promise<unknown>
-  /** Runs statements as the database's own shell would. */
-  shell(script: string): Promise<void>
+  /** Runs a statement as an admin would, with no craftbus code. */
+  run(statement: string): Promise<unknown>
   close(): Promise<void>
 }
 
@@ -18,19 +17,6 @@ function dialectFor(location: string): Dialect {
   if (!location.includes('://')) return new SqliteDialect({ database: new Sqlite(location, { timeout: BUSY_MS }) })
   if (!/^(mysql|mariadb):/.test(location)) throw new Error('DATABASE_URL must start with mysql:// or mariadb://')
   return new MysqlDialect({ pool: createPool(location) })
-}
-
-async function shell(location: string, script: string): Promise<void> {
-  if (!location.includes('://')) {
-    const file = new Sqlite(location, { timeout: BUSY_MS })
-    file.exec(script)
-    file.close()
-    return
-  }
-  const connection = await createConnection({ uri: location, multipleStatements: true })
-  // DELIMITER is a command of the shell. The server finds the end of a trigger by itself.
-  await connection.query(script.replace(/^DELIMITER .*/gm, '').replaceAll('END//', 'END;'))
-  await connection.end()
 }
 
 /** `location` is a SQLite file, or a `mysql://` or `mariadb://` URL. */
@@ -48,7 +34,7 @@ export async function openDatabase(location: string): Promise<Database> {
       return new Map(rows.map(({ uuid, cosmetic }) => [uuid, cosmetic]))
     },
     write: (uuid, cosmetic) => db.replaceInto(TABLE).values({ uuid, cosmetic }).execute(),
-    shell: (script) => shell(location, script),
+    run: (statement) => sql.raw(statement).execute(db),
     close: () => db.destroy(),
   }
 }

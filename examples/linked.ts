@@ -8,7 +8,7 @@ export interface Linked {
 }
 
 export async function joinByLink(url: string, token: string, serverId: string, db: Database): Promise<Linked> {
-  const bus = new MessageBus(relayLink(url, { token }), 'myplugin:sync', serverId, { track: true })
+  const bus = new MessageBus(relayLink(url, { token }), 'myplugin:sync', serverId)
   const selections = new SyncedCache(bus, { type: 'selection-changed', loadMany: db.readAll })
   await bus.register()
   return { bus, selections }

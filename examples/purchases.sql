@@ -1,4 +1,4 @@
--- Then add the triggers: craftbus outbox sql --table purchases --key player --type purchase
+-- Then have the outbox announce this table. See docs/purchases.md.
 CREATE TABLE IF NOT EXISTS purchases (
   -- The store's own id for this order line, so that a repeated webhook is one purchase.
   id VARCHAR(64) NOT NULL PRIMARY KEY,

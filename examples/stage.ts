@@ -11,8 +11,10 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
 import minecraftData from 'minecraft-data'
 import mc, { type Client, type Server } from 'minecraft-protocol'
+import { TABLE } from './database.ts'
 
 const VERSION = '1.21.4'
+const LOCAL = { host: '127.0.0.1', version: VERSION, validateChannelProtocol: false }
 const CLI = fileURLToPath(new URL('../dist/cli/main.js', import.meta.url))
 
 /** What an offline-mode server calls her. */
@@ -23,55 +25,74 @@ process.on('exit', () => rmSync(folder, { recursive: true, force: true }))
 
 export const location = process.env.DATABASE_URL || join(folder, 'cosmetics.sqlite')
 const CONFIG = `channels = ["myplugin:sync"]
-outbox.${process.env.DATABASE_URL ? 'url-env = "DATABASE_URL"' : 'url = "sqlite:cosmetics.sqlite"'}`
+outbox.${process.env.DATABASE_URL ? 'url-env = "DATABASE_URL"' : 'url = "sqlite:cosmetics.sqlite"'}
+outbox.tables = [{ table = "${TABLE}", key = "uuid", type = "selection-changed" }]`
 
 const servers = new Map<string, Server>()
-/** The relay's port for each server, and for `link`. */
+/** The port at which players reach each server, and the relay's `link`. */
 export const ports = new Map<string, number>()
 
-export function startServer(name: string): Server {
+function createServer(): Server {
   // minecraft-protocol reads the number 0 as "the default port", and passes the text on as "any free port".
-  const server = mc.createServer({ host: '127.0.0.1', port: '0' as never, version: VERSION, 'online-mode': false })
+  const server = mc.createServer({ ...LOCAL, port: '0' as never, 'online-mode': false })
   server.on('playerJoin', (client) =>
     client.write('login', { ...minecraftData(VERSION).loginPacket, entityId: client.id }),
   )
+  return server
+}
+
+async function portOf(server: Server): Promise<number> {
+  const { socketServer } = server as Server & { socketServer: TcpServer }
+  await until('a server listens', () => socketServer.listening)
+  return (socketServer.address() as AddressInfo).port
+}
+
+/** Players reach it through the relay. */
+export function startServer(name: string): Server {
+  const server = createServer()
   servers.set(name, server)
   return server
 }
 
-/** What `craftbus outbox sql` prints. */
-export function outboxSql(...options: string[]): string {
-  writeFileSync(join(folder, 'craftbus.toml'), CONFIG)
-  return execFileSync(process.execPath, [CLI, 'outbox', 'sql', ...options], { cwd: folder, encoding: 'utf8' })
+/** Players reach it directly. */
+export async function startLinkedServer(name: string): Promise<Server> {
+  const server = createServer()
+  ports.set(name, await portOf(server))
+  return server
 }
 
-/** Returns the function that kills it. Started again, it has the same link port. */
-export async function startRelay(): Promise<() => Promise<unknown>> {
+/** Runs `craftbus outbox install`. */
+export function installOutbox(): void {
+  writeFileSync(join(folder, 'craftbus.toml'), CONFIG)
+  execFileSync(process.execPath, [CLI, 'outbox', 'install'], { cwd: folder })
+}
+
+/** Returns the function that ends it. Started again, it has the same link port. */
+export async function startRelay(): Promise<(signal: 'SIGTERM' | 'SIGKILL') => Promise<unknown>> {
   let config = `${CONFIG}
 link = { listen = ${ports.get('link') ?? 0}, admin-token = "${tokens.admin}" }
 services.store.token = "${tokens.store}"
 services.minigames = { token = "${tokens.fleet}", names = ["game-*"] }\n`
-  for (const [name, server] of servers) {
-    const { socketServer } = server as Server & { socketServer: TcpServer }
-    await until(`${name} listens`, () => socketServer.listening)
-    config += `servers.${name} = { listen = 0, backend = ${(socketServer.address() as AddressInfo).port} }\n`
-  }
+  for (const [name, server] of servers)
+    config += `servers.${name} = { listen = 0, backend = ${await portOf(server)} }\n`
   writeFileSync(join(folder, 'craftbus.toml'), config)
   const relay = spawn(process.execPath, [CLI, 'relay'], { cwd: folder, stdio: ['ignore', 'pipe', 'inherit'] })
   process.on('exit', () => relay.kill('SIGKILL'))
   const [ready] = await once(createInterface(relay.stdout), 'line', { signal: AbortSignal.timeout(30_000) })
   for (const [, name, port] of String(ready).matchAll(/(\w+)=[\d.]+:(\d+)/g)) ports.set(name as string, Number(port))
-  return () => {
-    relay.kill('SIGKILL')
+  return (signal) => {
+    relay.kill(signal)
     return once(relay, 'exit')
   }
 }
 
-/** A real client, connected through the relay as Velocity would connect it. */
-export async function joinServer(username: string, server: string): Promise<Client> {
-  const client = mc.createClient({ host: '127.0.0.1', port: ports.get(server), version: VERSION, username })
+/** A real client, connected as Velocity would connect it. `chat` has what it has been told. */
+export async function joinServer(username: string, server: string): Promise<Client & { chat: string[] }> {
+  const client = mc.createClient({ ...LOCAL, port: ports.get(server), username })
+  const chat: string[] = []
+  client.on('system_chat', ({ content }) => void chat.push(content.value))
   await once(client, 'login', { signal: AbortSignal.timeout(30_000) })
-  return client
+  return Object.assign(client, { chat })
 }
 
 /** Whether the relay's own metrics say that this happened at that server. */

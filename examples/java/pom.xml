@@ -19,7 +19,7 @@
     <dependency>
       <groupId>dev.craftbus</groupId>
       <artifactId>craftbus</artifactId>
-      <version>0.2.0</version>
+      <version>0.3.0</version>
     </dependency>
     <dependency>
       <groupId>org.xerial</groupId>
@@ -32,6 +32,18 @@
       <artifactId>slf4j-simple</artifactId>
       <version>2.0.17</version>
       <scope>runtime</scope>
+    </dependency>
+    <dependency>
+      <groupId>com.zaxxer</groupId>
+      <artifactId>HikariCP</artifactId>
+      <version>7.0.2</version>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>org.mariadb.jdbc</groupId>
+      <artifactId>mariadb-java-client</artifactId>
+      <version>3.5.6</version>
+      <scope>test</scope>
     </dependency>
   </dependencies>
 
@@ -58,6 +70,7 @@
               <goal>copy-dependencies</goal>
             </goals>
             <configuration>
+              <includeScope>runtime</includeScope>
               <overWriteReleases>true</overWriteReleases>
             </configuration>
           </execution>

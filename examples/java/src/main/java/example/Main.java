@@ -1,9 +1,7 @@
 package example;
 
 import dev.craftbus.MessageBus;
-import dev.craftbus.RelayLink;
 import java.sql.SQLException;
-import java.util.Objects;
 import java.util.UUID;
 import net.minestom.server.MinecraftServer;
 import net.minestom.server.command.CommandSender;
@@ -22,9 +20,7 @@ public final class Main {
     private Main() {}
 
     public static void main(String[] args) throws SQLException {
-        String token = Objects.requireNonNull(System.getenv("CRAFTBUS_TOKEN"), "Set CRAFTBUS_TOKEN");
-        var link = RelayLink.to(setting("CRAFTBUS_URL", "ws://127.0.0.1:25580"), token);
-        var bus = new MessageBus(link, "myplugin:sync", setting("SERVER_ID", "hub"));
+        var bus = MessageBus.configured("myplugin:sync").build();
         var server = MinecraftServer.init();
         var hats = new Hats(bus, new Database(setting("JDBC_URL", "jdbc:sqlite:hats.db")));
 
