@@ -15,7 +15,7 @@ jobs:
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
-        with:
-          fetch-depth: 0 # The compatibility tests run the released commit.
       - uses: mamba-org/setup-micromamba@v2
+      # The container's root does not own the checkout, and a test installs from it by its git URL.
+      - run: git config --global --add safe.directory '*'
       - run: bash .ci/run

@@ -3,13 +3,12 @@ import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { Message } from '../../src/index.ts'
 import { isBlank } from '../../src/message/message.ts'
-import { packAddressed, REQUEST } from '../../src/message/reserved.ts'
 import { MemoryNetwork } from '../../src/testing/index.ts'
-import { CHANNEL, member, numbers } from '../support/basics.ts'
-import { JAVA, source } from './java.ts'
+import { member, numbers } from '../support/basics.ts'
+import { JAVA, program } from './java.ts'
 
 const ask = (lines) =>
-  execFileSync(JAVA, [source('Codec.java')], { input: lines.join('\n'), encoding: 'utf8', maxBuffer: 2 ** 28 })
+  execFileSync(JAVA, program('Codec'), { input: lines.join('\n'), encoding: 'utf8', maxBuffer: 2 ** 28 })
     .trimEnd()
     .split('\n')
 const hex = (bytes) => Buffer.from(bytes).toString('hex')
@@ -69,18 +68,19 @@ test('both agree on which code points are blank', () => {
 test('Java reads past trailers, and sees only reserved types for what it must not act on', async () => {
   const network = new MemoryNetwork()
   const wire = []
-  const java = network.service('java').open({ channel: CHANNEL, receive: (data) => wire.push(data) })
-  const [a, b] = [
-    await member(network.service('a'), 'a', { track: true }),
-    await member(network.service('b'), 'b', { track: true }),
-  ]
+  const deliver = ({ data }) => {
+    wire.push(data)
+    return 'sent'
+  }
+  const java = await member(Object.assign(network.service('java'), { deliver }), 'java', { track: false })
+  const [a, b] = [await member(network.service('a'), 'a'), await member(network.service('b'), 'b')]
   const payloads = [...fc.sample(units, { seed: 11, numRuns: 200 }), 'x'.repeat(29_928)]
   for (const payload of payloads) a.bus.publish('t', payload)
   b.bus.respond('t', () => 'reply')
   a.bus.send('b', 't')
   await a.bus.request('b', 't')
   // A reply goes only toward its asker.
-  java.send(new Message(REQUEST, 'java', packAddressed({ to: 'b', type: 't', id: '1', payload: '' })).encode())
+  java.bus.request('b', 't').catch(() => {})
   await network.settle({ handlers: true })
   await a.bus.unregister()
   await network.settle()

@@ -1,4 +1,4 @@
 import { testConversations } from '../support/conversation.ts'
-import { javaMembers } from './java-members.ts'
+import { javaMembers } from './shared-jvm.ts'
 
 testConversations(javaMembers())

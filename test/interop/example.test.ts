@@ -6,7 +6,7 @@ import { SyncedCache } from '../../src/index.ts'
 import { freePort, tempDir, until } from '../support/basics.ts'
 import { connectPlayer } from '../support/minecraft.ts'
 import { launch, spawnRelay, tokenOf, writeConfig } from '../support/relay.ts'
-import { inCheckout, JAVA, maven } from './java.ts'
+import { inCheckout, JAVA, maven, QUICK_JVM } from './java.ts'
 
 const TYPE = 'selection-changed'
 const ABSENT = '069a79f4-44e9-4726-a5be-fca90e38aaf5'
@@ -19,14 +19,14 @@ async function startNetwork() {
   const file = join(tempDir(), 'hats.db')
   const db = await openDatabase(file)
   onTestFinished(db.close)
-  const { bus } = await config.service('store', { track: true })
+  const { bus } = await config.service('store')
   const selections = new SyncedCache(bus, { type: TYPE, loadMany: db.readAll })
   onTestFinished(() => selections.close())
 
   const port = await freePort()
   const settings = { CRAFTBUS_URL: config.url, CRAFTBUS_TOKEN: tokenOf('servers'), JDBC_URL: `jdbc:sqlite:${file}` }
-  const server = launch(JAVA, ['-jar', inCheckout('examples/java/target/hats.jar')], {
-    env: { ...process.env, ...settings, PORT: `${port}` },
+  const server = launch(JAVA, [...QUICK_JVM, '-jar', inCheckout('examples/java/target/hats.jar')], {
+    env: { ...process.env, ...settings, CRAFTBUS_SERVER_ID: 'hub', PORT: `${port}` },
   })
   await server.says('Listening on')
   await server.says('Linked as hub')

@@ -1,11 +1,22 @@
 import { execFile } from 'node:child_process'
-import { join } from 'node:path'
+import { readFileSync } from 'node:fs'
+import { delimiter, join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 
 export const javaIn = (home) => (home ? join(home, 'bin/java') : 'java')
 export const JAVA = javaIn(process.env.JAVA_HOME)
 export const source = (name) => fileURLToPath(new URL(`java/${name}`, import.meta.url))
 export const inCheckout = (path) => fileURLToPath(new URL(`../../${path}`, import.meta.url))
+
+export const BUILD_CLASS_PATH = 'org.apache.maven.plugins:maven-dependency-plugin:3.8.1:build-classpath'
+/** A test's JVM ends before the optimising compiler pays off. */
+export const QUICK_JVM = ['-XX:TieredStopAtLevel=1', '-XX:+UseSerialGC']
+
+/** The arguments that run one of the programs in java/, which install.ts has compiled. */
+export function program(name, ...args) {
+  const classPath = [source('target/classes'), readFileSync(source('target/classpath'), 'utf8')].join(delimiter)
+  return [...QUICK_JVM, '-Dstdout.encoding=UTF-8', '-cp', classPath, name, ...args]
+}
 
 /** The environment of a user with the oldest Java that the client supports. */
 export function onJava17() {

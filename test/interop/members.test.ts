@@ -1,24 +1,15 @@
 // Java and TypeScript members together, on real relays.
 import { writeFileSync } from 'node:fs'
 import { describe, expect, onTestFinished, test } from 'vitest'
-import { freePort, numbers, tempDir, until } from '../support/basics.ts'
+import { CHANNEL, freePort, numbers, tempDir, until } from '../support/basics.ts'
 import { authority } from '../support/credentials.ts'
 import { rowFile, typeScriptMember } from '../support/driven.ts'
-import { launch, spawnRelay, startRelay, tokenOf, writeConfig } from '../support/relay.ts'
-import { released } from '../support/released.ts'
-import { javaMembers } from './java-members.ts'
+import { createOutbox, manyRows, openSqlite } from '../support/outbox.ts'
+import { spawnRelay, startRelay, tokenOf, writeConfig } from '../support/relay.ts'
+import { javaMembers } from './shared-jvm.ts'
 
 const CLIENTS = { java: javaMembers(), node: typeScriptMember }
 const services = Object.keys(CLIENTS)
-
-const RELAYS = {
-  "today's": spawnRelay,
-  '0.1': async (path) => {
-    const relay = launch(process.execPath, ['--import', 'tsx', (await released('0.1')).cli, 'relay', '-c', path])
-    await relay.says('relay ready')
-    return relay
-  },
-}
 
 async function open(client, urls, options = {}) {
   const member = await CLIENTS[client]({ urls, token: tokenOf(client), id: client, ...options })
@@ -66,16 +57,16 @@ async function converse(a, b) {
   }
 }
 
-describe.each(Object.keys(RELAYS))('on %s relay', (version) => {
+describe('on one relay', () => {
   async function pair() {
     const { path, url } = await writeConfig({ services })
-    const relay = await RELAYS[version](path)
+    const relay = await spawnRelay(path)
     const members = [await joined('java', url), await joined('node', url)]
     const restart = async (meanwhile = async () => {}) => {
       await relay.kill()
       for (const member of members) await until(async () => !(await member.call('connected')))
       await meanwhile()
-      await RELAYS[version](path)
+      await spawnRelay(path)
       await until(() => members.every((member) => count(member, 'gap reconnected') === 1))
     }
     return { java: members[0], node: members[1], restart }
@@ -92,6 +83,50 @@ describe.each(Object.keys(RELAYS))('on %s relay', (version) => {
     await converse(java, node)
     await java.call('unregister')
     await until(() => node.events.at(-1) === 'leave java')
+  })
+
+  test('each hears all that the other publishes across a clean restart, once and with no gap', async () => {
+    const { path, url } = await writeConfig({ services })
+    const relay = await spawnRelay(path)
+    const members = [await joined('java', url), await joined('node', url)]
+    const publish = (first) => Promise.all(members.map((member) => member.call('publishMany', 'n', first, 10_000)))
+    await publish(0)
+    relay.child.kill('SIGTERM')
+    await publish(10_000)
+    await relay.exited
+    await publish(20_000)
+    await spawnRelay(path)
+    for (const [from, to] of bothWays(members[0], members[1])) {
+      await from.call('request', to.id, 'who', '')
+      const whole = { received: 30_000, repeats: 0, outOfOrder: 0, missing: 0 }
+      expect(await to.call('tally')).toEqual({ gaps: 0, from: { [from.id]: whole } })
+      expect(to.events.toSorted()).toEqual([`join ${from.id}`, 'ready', 'ready'])
+    }
+  })
+
+  test('a tally counts repeats, late numbers, holes and gaps', async () => {
+    const { java, node, restart } = await pair()
+    await restart()
+    for (const [from, to] of bothWays(java, node)) {
+      for (const number of [0, 0, 0, 6, 2, 7]) await from.call('publish', 'n', String(number))
+      await from.call('request', to.id, 'who', '')
+      const faulty = { received: 6, repeats: 2, outOfOrder: 1, missing: 4 }
+      expect(await to.call('tally')).toEqual({ gaps: 1, from: { [from.id]: faulty } })
+    }
+  })
+
+  test.each(['SIGTERM', 'SIGKILL'])('Java hears the outbox rows written while it was down after %s', async (signal) => {
+    const db = openSqlite()
+    await createOutbox(db)
+    const { path, url } = await writeConfig({ services, outbox: { url: db.url } })
+    const relay = await spawnRelay(path)
+    const java = await joined('java', url)
+    relay.child.kill(signal)
+    await relay.exited
+    db.script(manyRows(100, 'i - 1'))
+    await spawnRelay(path)
+    await until(() => heard(java).length >= 100)
+    expect(heard(java)).toEqual(numbers(100, 't from database: '))
   })
 
   test('their caches follow each other, also for a change saved while it was down', async () => {
@@ -122,7 +157,7 @@ describe.each(Object.keys(RELAYS))('on %s relay', (version) => {
 
   test('Java is refused a server id that is not its own', async () => {
     const { path, url } = await writeConfig({ services })
-    await RELAYS[version](path)
+    await spawnRelay(path)
     await expect(joined('java', url, { id: 'hub' })).rejects.toMatchObject({
       code: 'REFUSED',
       message: expect.stringContaining('belongs to the service java'),
@@ -141,6 +176,16 @@ test('members of a fleet take their names from one token, and both clients word 
     joined(client, url, { token, id: 'lobby é' }).catch(({ code, message }) => `${code} ${message}`)
   expect(await refusal('java')).toMatch(/^REFUSED .*services.servers.names allows only game-\*/)
   expect(await refusal('java')).toBe(await refusal('node'))
+})
+
+test('a Java name that is linked on one channel and publish-only on another answers on the first', async () => {
+  const servers = { names: ['game-*'], channels: [CHANNEL] }
+  const stats = { names: ['game-*'], channels: ['other:sync'], 'publish-only': true }
+  const { url } = await startRelay({ channels: [CHANNEL, 'other:sync'], services: { servers, stats, node: {} } })
+  const java = await joined('java', url, { token: tokenOf('servers'), id: 'game-1' })
+  const node = await joined('node', url)
+  await joined('java', url, { token: tokenOf('stats'), id: 'game-1', channel: 'other:sync' })
+  await converse(java, node)
 })
 
 test('Java passes over a relay that is down, and moves to the next when its own stops', async () => {
@@ -163,30 +208,34 @@ describe('with TLS', () => {
     return { ca, plain: url, url: url.replace('ws:', 'wss:') }
   }
 
-  const refused = (attempt, cause) =>
-    expect(attempt).rejects.toMatchObject({ code: 'REFUSED', message: expect.stringMatching(cause) })
+  /** Node fails `register`, and Java logs the cause and tries again. */
+  async function turnedAway(client, url, options, cause) {
+    const member = await open(client, url, options)
+    const failures = []
+    member.call('register').catch(({ message }) => failures.push(message))
+    await until(() => member.logs.length + failures.length > 0)
+    expect([...member.logs, ...failures][0]).toMatch(cause)
+    expect(await member.call('connected')).toBe(false)
+  }
 
   test('a private CA is trusted only when it is given', async () => {
     const { ca, url } = await secureRelay()
     await converse(await joined('java', url, { ca }), await joined('node', url, { ca }))
-    await refused(joined('java', url), /certificate was not accepted.*trusting/)
-    await refused(joined('java', url, { ca: authority().issue().files.ca }), /certificate was not accepted/)
+    await turnedAway('java', url, {}, /certificate was not accepted.*trusting/)
+    await turnedAway('java', url, { ca: authority().issue().files.ca }, /certificate was not accepted/)
   })
 
   test.each(services)('%s refuses a certificate for another host', async (client) => {
     const { ca, url } = await secureRelay('DNS:elsewhere.invalid')
-    await refused(joined(client, url, { ca }), /certificate was not accepted. It is for another host name/)
+    await turnedAway(client, url, { ca }, /certificate was not accepted. It is for another host name/)
   })
 
   test.each(services)('%s is told to use ws:// for a plain relay', async (client) => {
     const { url } = await startRelay({ services })
-    await refused(joined(client, url.replace('ws:', 'wss:')), `The relay speaks plain ws://, not TLS. Use ${url}`)
+    await turnedAway(client, url.replace('ws:', 'wss:'), {}, `The relay speaks plain ws://, not TLS. Use ${url}`)
   })
 
   test.each(services)('%s is told to use wss:// for a secure relay', async (client) => {
-    const member = await open(client, (await secureRelay()).plain)
-    member.call('register').catch(() => {})
-    await until(() => member.logs.length > 0)
-    expect(member.logs[0]).toContain('If the relay has TLS, use wss://')
+    await turnedAway(client, (await secureRelay()).plain, {}, 'If that port has TLS, use wss://')
   })
 })

@@ -5,8 +5,9 @@ import { delimiter, dirname, join } from 'node:path'
 import { parse } from 'smol-toml'
 import { expect, test } from 'vitest'
 import { freePort, tempDir } from '../support/basics.ts'
-import { craftbus, launch, spawnRelay } from '../support/relay.ts'
-import { inCheckout, javaIn, maven, onJava17 } from './java.ts'
+import { craftbus } from '../support/command.ts'
+import { launch, spawnRelay } from '../support/relay.ts'
+import { BUILD_CLASS_PATH, inCheckout, javaIn, maven, onJava17 } from './java.ts'
 
 const PLAYER = '069a79f4-44e9-4726-a5be-fca90e38aaf5'
 
@@ -25,7 +26,7 @@ function typed(start) {
   return line.slice(line.indexOf(start)).replace(/ +#.*/, '').replaceAll("'", '').split(' ').slice(1)
 }
 
-async function startProject(build = '') {
+async function startProject(plugin = '') {
   const cwd = tempDir()
   const { code } = await craftbus([...typed('craftbus init'), '--first-port', `${await freePort()}`], { cwd })
   expect(code).toBe(0)
@@ -34,7 +35,8 @@ async function startProject(build = '') {
     mkdirSync(dirname(join(cwd, path)), { recursive: true })
     writeFileSync(join(cwd, path), text.replace('127.0.0.1:25580', link.listen))
   }
-  write('pom.xml', sample('README.md', 'xml', '<project>').replace('</project>', `${build}</project>`))
+  write('pom.xml', sample('README.md', 'xml', '<project>').replace('</plugins>', `${plugin}</plugins>`))
+  write('craftbus.properties', sample('README.md', 'properties', 'server-id').replace('...', services.servers.token))
   write('src/main/java/Hub.java', sample('README.md', 'java', 'class Hub'))
   write('bot.mjs', sample('README.md', 'ts', 'discord-bot'))
   mkdirSync(join(cwd, 'node_modules'))
@@ -42,44 +44,53 @@ async function startProject(build = '') {
   await spawnRelay(join(cwd, 'craftbus.toml'))
 
   const talksWithBot = async (javaArgs) => {
-    const hub = launch(javaIn(onJava17().JAVA_HOME), javaArgs, {
-      cwd,
-      env: { ...process.env, CRAFTBUS_TOKEN: services.servers.token },
-    })
-    await hub.says('hub is linked')
+    const hub = launch(javaIn(onJava17().JAVA_HOME), javaArgs, { cwd })
+    await hub.says('hats is linked')
+    await hub.says('chat is linked')
     const env = { ...process.env, BOT_TOKEN: services['discord-bot'].token }
     const bot = launch(process.execPath, ['bot.mjs'], { cwd, env })
     await hub.says(`discord-bot changed ${PLAYER}`)
     await bot.says(`hub applied ${PLAYER}`)
+    const publish = /`craftbus (publish --channel chat:sync .*?)`/.exec(
+      readFileSync(inCheckout('README.md'), 'utf8'),
+    )[1]
+    expect((await craftbus(publish.split(' '), { cwd })).code).toBe(0)
+    await hub.says('says hello')
   }
-  return { cwd, talksWithBot }
+  return { cwd, write, talksWithBot }
 }
 
 const entriesOf = (jar) => execFileSync(join(onJava17().JAVA_HOME, 'bin/jar'), ['tf', jar], { encoding: 'utf8' })
 
-async function classPathOf(cwd) {
-  const goal = 'org.apache.maven.plugins:maven-dependency-plugin:3.8.1:build-classpath'
-  await maven(cwd, [goal, '-Dmdep.outputFile=classpath'], onJava17())
-  return readFileSync(join(cwd, 'classpath'), 'utf8').split(delimiter)
-}
-
-test("on Java 17, the README's Java server and Node bot talk through craftbus relay", async () => {
-  const { cwd, talksWithBot } = await startProject()
+test("on Java 17, the README's two plugins and Node bot talk through craftbus relay, and its unit test passes", async () => {
+  const { cwd, write, talksWithBot } = await startProject()
+  write('src/test/java/HubTest.java', sample('README.md', 'java', 'class HubTest'))
   expect(execFileSync('mvn', ['--version'], { env: onJava17(), encoding: 'utf8' })).toContain('Java version: 17')
-  await maven(cwd, typed('mvn -q compile'), onJava17())
+  await maven(cwd, [...typed('mvn -q compile'), 'test'], onJava17())
+  expect(readFileSync(join(cwd, 'target/surefire-reports/HubTest.txt'), 'utf8')).toContain('Tests run: 1, Failures: 0')
   await talksWithBot(typed('java -cp'))
 }, 600_000)
 
-test('the installed jar has sources and Javadoc, and runs relocated with only Gson beside it', async () => {
-  const { cwd, talksWithBot } = await startProject(sample('docs/java.md', 'xml', 'maven-shade-plugin'))
-  const jars = await classPathOf(cwd)
+test('the installed jar has sources and Javadoc, and runs relocated with only Gson, also in the Paper plugin', async () => {
+  const [shade] = /<plugin>.*<\/plugin>/s.exec(sample('docs/java.md', 'xml', 'maven-shade-plugin'))
+  const { cwd, write, talksWithBot } = await startProject(shade)
+  const plugin = sample('docs/java.md', 'java', 'class Hats').replace(/^import org\.bukkit.*\n/gm, '')
+  write('src/main/java/Hats.java', plugin)
+  write('src/main/java/MockPaper.java', readFileSync(inCheckout('test/interop/paper/MockPaper.java'), 'utf8'))
+  await maven(cwd, ['package', BUILD_CLASS_PATH, '-Dmdep.outputFile=classpath'], onJava17())
+  const jars = readFileSync(join(cwd, 'classpath'), 'utf8').split(delimiter)
   const named = (name) => jars.find((jar) => new RegExp(`/${name}-[^/]+\\.jar$`).test(jar))
   expect(entriesOf(named('craftbus').replace(/\.jar$/, '-sources.jar'))).toContain('dev/craftbus/MessageBus.java')
   expect(entriesOf(named('craftbus').replace(/\.jar$/, '-javadoc.jar'))).toContain('dev/craftbus/MessageBus.html')
 
-  await maven(cwd, ['package'], onJava17())
+  expect(jars.join()).not.toMatch(/slf4j|websocket/i)
   const shaded = join(cwd, 'target/hub-1.jar')
   expect(entriesOf(shaded)).toContain('com/example/myplugin/craftbus/MessageBus.class')
-  expect(entriesOf(shaded)).not.toMatch(/^(dev\/craftbus|com\/google)\/.*\.class$/m)
-  await talksWithBot(['-cp', [shaded, named('gson')].join(delimiter), 'Hub'])
+  expect(entriesOf(shaded)).not.toMatch(/^(dev\/craftbus|com\/google|org)\/.*\.class$/m)
+  const classPath = ['-cp', [shaded, named('gson')].join(delimiter)]
+  await talksWithBot([...classPath, 'Hub'])
+
+  const env = { ...process.env, CRAFTBUS_SERVER_ID: 'game-1' }
+  const paper = launch(javaIn(onJava17().JAVA_HOME), [...classPath, 'MockPaper'], { cwd, env })
+  await paper.says('The player read [Your hat: crown, Your hat: dragon, Your hat: dragon]')
 }, 600_000)

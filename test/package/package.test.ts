@@ -1,5 +1,5 @@
 // The tarball, installed outside the checkout as a user would install it.
-import { execFile, execFileSync, spawnSync } from 'node:child_process'
+import { execFileSync, spawnSync } from 'node:child_process'
 import {
   copyFileSync,
   existsSync,
@@ -12,8 +12,6 @@ import {
 } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join, resolve } from 'node:path'
-import { pathToFileURL } from 'node:url'
-import { promisify } from 'node:util'
 import { parse } from 'smol-toml'
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest'
 import { freePort, tempDir } from '../support/basics.ts'
@@ -23,8 +21,17 @@ const cwd = mkdtempSync(join(tmpdir(), 'craftbus-user-'))
 const run = (command, ...args) => execFileSync(command, args, { cwd, encoding: 'utf8', stdio: 'pipe' })
 
 const EXPORTS = {
-  craftbus: ['CraftbusError', 'Message', 'MessageBus', 'SyncedCache', 'relayLink', 'topic'],
-  'craftbus/minecraft': ['bungeeGuardForwarding', 'pinPlayers', 'playerTransport', 'velocityForwarding'],
+  craftbus: [
+    'CraftbusError',
+    'Leases',
+    'Message',
+    'MessageBus',
+    'PlayerDirectory',
+    'SyncedCache',
+    'relayLink',
+    'topic',
+  ],
+  'craftbus/minecraft': ['bungeeGuardForwarding', 'listPlayers', 'pinPlayers', 'playerTransport', 'velocityForwarding'],
   'craftbus/proxy': ['InlineProxy', 'ProxyMessageRelay'],
   'craftbus/redis': ['redisTransport'],
   'craftbus/nats': ['natsTransport'],
@@ -133,13 +140,4 @@ test("the panel's script installs the tarball, writes a config once, and obeys t
     relay.child.stdin.write('stop\n')
     expect(await relay.exited).toBe(0)
   }
-}, 600_000)
-
-test('the last commit installs from a git URL, and runs', async () => {
-  const options = { cwd: tempDir(), encoding: 'utf8' }
-  const commit = execFileSync('git', ['rev-parse', 'HEAD'], { encoding: 'utf8' }).trim()
-  writeFileSync(join(options.cwd, 'package.json'), '{ "private": true }')
-  await promisify(execFile)('npm', ['install', `git+${pathToFileURL('.')}#${commit}`], options)
-  expect(execFileSync('npx', ['--no', '--', 'craftbus', '--version'], options)).toMatch(/^\d+\.\d+\.\d+\n$/)
-  expect(execFileSync('node', ['-p', "typeof require('craftbus').relayLink"], options)).toBe('function\n')
 }, 600_000)

@@ -1,25 +1,30 @@
 import { mkdtempSync, rmSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
-import { expect, onTestFinished } from 'vitest'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { onTestFinished } from 'vitest'
 import { MessageBus } from '../../src/index.ts'
+import { recorder } from './recorder.ts'
 
 export { freePort } from './servers.ts'
+export { recorder }
 
 export const CHANNEL = 'myplugin:sync'
+const PATIENCE_SECONDS = 40
 
-/** Waits for a condition. The test's timeout is the only clock. */
-export const until = (condition) => expect.poll(condition, { timeout: 40_000, interval: 5 }).toBeTruthy()
-
-export function recorder() {
-  const lines = []
-  const errors = []
-  const at = (level) => (line, error) => {
-    lines.push(`${level}: ${line}`)
-    if (error) errors.push(error)
+/** Waits for a condition, which may throw until it holds. It is asked less often as the wait grows. */
+export async function until(condition) {
+  const failure = new Error(`Gave up after ${PATIENCE_SECONDS} s on ${condition}`)
+  const deadline = process.uptime() + PATIENCE_SECONDS
+  for (let pause = 2; process.uptime() < deadline; pause = Math.min(pause + 1, 25)) {
+    try {
+      if (await condition()) return
+    } catch (error) {
+      failure.cause = error
+    }
+    await sleep(pause)
   }
-  const has = (text) => lines.some((line) => line.includes(text))
-  return { lines, errors, has, debug: at('debug'), info: at('info'), warn: at('warn'), error: at('error') }
+  throw failure
 }
 
 export function tempDir() {

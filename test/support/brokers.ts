@@ -5,7 +5,8 @@ import { connect, createServer } from 'node:net'
 import { join } from 'node:path'
 import { Redis } from 'ioredis'
 import { onTestFinished } from 'vitest'
-import { openBroker } from '../../src/brokers/open.ts'
+import { openBroker } from '../../src/edges/broker/open.ts'
+import { overPipe } from '../../src/transports/over-pipe.ts'
 import { freePort, member, tempDir, until, watchedBus } from './basics.ts'
 import { startProgram } from './servers.ts'
 
@@ -45,11 +46,12 @@ export async function startSentinel(masterPort, lines = [], portKey = 'port') {
   return Object.assign(await managed(startProgram('redis-server', args, '+monitor')), { port })
 }
 
-export const joinBroker = (url, id, options) => member(openBroker(url, options), id)
+export const brokerTransport = (url, options) => overPipe(openBroker(url, options))
+export const joinBroker = (url, id, options) => member(brokerTransport(url, options), id)
 
 /** What `register()` rejects with. */
 export const refusalOf = (url, options) =>
-  watchedBus(openBroker(url, options), 'refused')
+  watchedBus(brokerTransport(url, options), 'refused')
     .bus.register()
     .catch((error) => error)
 

@@ -68,7 +68,11 @@ export function transportContract(name, setUp) {
         code: 'HANDLER_FAILED',
         message: expect.stringContaining('no such player'),
       })
-      await expect(a.bus.request('nobody', 'echo', '', { timeout: 20 })).rejects.toMatchObject({ code: 'TIMEOUT' })
+      // Only a relay with no broker or backend can know that nobody has the id.
+      const absence = name === 'link' ? ['NO_MEMBER', 60_000] : ['TIMEOUT', 20]
+      await expect(a.bus.request('nobody', 'echo', '', { timeout: absence[1] })).rejects.toMatchObject({
+        code: absence[0],
+      })
       await c.bus.request('b', 'echo')
       expect([granted, b.heard, c.heard]).toEqual([[{ item: 'halo' }], ['only\nb'], []])
       expect(b.bus.members()).toEqual(['a', 'c'])

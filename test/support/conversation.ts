@@ -1,15 +1,14 @@
 // Plays the relay's side of test/scenarios/link.json against a client. The file's "about" explains its steps.
-import { deepStrictEqual, equal, ok, rejects } from 'node:assert/strict'
+import { deepStrictEqual, equal, rejects } from 'node:assert/strict'
 import { once } from 'node:events'
 import { readFileSync } from 'node:fs'
 import { createServer } from 'node:http'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { inspect, isDeepStrictEqual } from 'node:util'
+import { inspect } from 'node:util'
 import { test } from 'vitest'
 import { WebSocketServer } from 'ws'
-import { BatchReader, encodeBatch } from '../../src/link/batch.ts'
 import { encodedSize, Message } from '../../src/message/message.ts'
-import { readTrailer, withTrailer } from '../../src/message/trailer.ts'
+import { BatchReader, encodeBatch, OFFSET_BYTES, writeOffset } from '../../src/protocol/link/frames.ts'
 import { CHANNEL } from './basics.ts'
 
 const { parts, scenarios } = JSON.parse(readFileSync(new URL('../scenarios/link.json', import.meta.url), 'utf8'))
@@ -37,26 +36,30 @@ class Labels {
 
 function encode(message, labels) {
   if (typeof message === 'string') return Buffer.from(message, 'hex')
-  const [type, origin, body, run, sequence] = message
+  const [type, origin, body] = message
   const pack = ({ payload, id, ...header }) =>
     `${JSON.stringify({ ...header, id: labels.value(id) ?? id })}\n${payload}`
-  const built = new Message(type, origin, typeof body === 'object' ? pack(body) : body)
-  if (!run) return built.encode()
-  return withTrailer(built, encodedSize(built), { instance: labels.value(run) ?? run.padStart(16, '0'), sequence })
+  return new Message(type, origin, typeof body === 'object' ? pack(body) : body).encode()
 }
 
 function decode(bytes, labels) {
   const message = Message.decode(bytes)
-  if (!message) return bytes.toString('hex')
+  if (!message || bytes.length !== encodedSize(message)) return bytes.toString('hex')
   const { type, origin, payload } = message
-  const unpack = (split) => {
-    const body = { ...JSON.parse(payload.slice(0, split)), payload: payload.slice(split + 1) }
-    return type === 'craftbus:request' ? { ...body, id: labels.of('id', body.id) } : body
-  }
-  const fields = [type, origin, ADDRESSED.includes(type) ? unpack(payload.indexOf('\n')) : payload]
-  const trailer = readTrailer(bytes)
-  if (bytes.length !== encodedSize(message) + (trailer ? 16 : 0)) return bytes.toString('hex')
-  return trailer ? [...fields, labels.of('run', trailer.instance), trailer.sequence] : fields
+  if (type === 'craftbus:cancel') return [type, origin, labels.of('id', payload)]
+  if (!ADDRESSED.includes(type)) return [type, origin, payload]
+  const split = payload.indexOf('\n')
+  const body = { ...JSON.parse(payload.slice(0, split)), payload: payload.slice(split + 1) }
+  return [type, origin, type === 'craftbus:request' ? { ...body, id: labels.of('id', body.id) } : body]
+}
+
+/** What was seen, with each whole number that is in its expected range replaced by that range. */
+function fitted(seen, expected) {
+  const [, from, to] = (typeof expected === 'string' && /^(\d+)\.\.(\d+)$/.exec(expected)) || []
+  if (from) return /^\d+$/.test(seen) && seen >= Number(from) && seen <= Number(to) ? expected : seen
+  if (Array.isArray(seen)) return seen.map((item, at) => fitted(item, expected?.[at]))
+  if (seen === null || typeof seen !== 'object') return seen
+  return Object.fromEntries(Object.entries(seen).map(([name, value]) => [name, fitted(value, expected?.[name])]))
 }
 
 async function next(queue, expected) {
@@ -75,11 +78,12 @@ class ScriptedRelay {
   readonly labels = new Labels()
   readonly #servers: ReturnType<typeof createServer>[] = []
   readonly #sockets = new Set<{ destroy(): void }>()
-  readonly #started = performance.now()
   /** Of the latest link, since an earlier one's last frames are a race with its end. */
-  frames: { frame: unknown; routine: boolean }[] = []
+  frames: unknown[] = []
   link
-  #heldPings: Buffer[] | undefined
+  offset = 0
+  #count = { received: 0, confirmed: 0 }
+  #heldPongs: (() => void)[] | undefined
 
   async listen() {
     const port = this.#servers.length + 1
@@ -92,49 +96,62 @@ class ScriptedRelay {
   }
 
   accept({ request, tcp, head }) {
-    const frames: typeof this.frames = []
+    const frames: unknown[] = []
+    const count = { received: 0, confirmed: 0 }
     this.frames = frames
-    this.#heldPings = undefined
-    // What a timer could have sent by now may come between the frames that a script expects.
-    const note = (frame, routineAfterMs = Infinity) =>
-      frames.push({ frame, routine: performance.now() - this.#started > routineAfterMs })
+    this.#count = count
+    this.#heldPongs = undefined
     const server = new WebSocketServer({ noServer: true, autoPong: false, maxPayload: 128 * 1024 })
     server.handleUpgrade(request, tcp, head, (link) => {
       this.link = link
-      link.on('error', (error) => note(`error: ${error.message}`))
-      link.on('close', () => note('close'))
-      link.on('pong', (data) => note(`pong ${data}`))
+      link.on('error', (error) => frames.push(`error: ${error.message}`))
+      link.on('close', () => frames.push('close'))
+      link.on('pong', (data) => frames.push(`pong ${data}`))
       link.on('ping', (data) => {
-        note('ping', 1900)
-        if (this.#heldPings) this.#heldPings.push(data)
-        else link.pong(data)
+        frames.push('ping')
+        const { received: confirmed } = count
+        const answer = () => {
+          if (link !== this.link) return
+          if (confirmed > count.confirmed)
+            this.tell({ op: 'confirmed', channel: CHANNEL, confirmed, offset: this.offset })
+          link.pong(data)
+        }
+        if (this.#heldPongs) this.#heldPongs.push(answer)
+        else answer()
       })
       link.on('message', (data: Buffer, binary) => {
-        if (!binary) return note(JSON.parse(data.toString()))
+        if (!binary) return frames.push(JSON.parse(data.toString()))
         const batch = new BatchReader(data)
-        while (batch.next()) {
-          const message = decode(batch.message, this.labels)
-          note(message, message[0] === 'craftbus:heartbeat' ? 4500 : Infinity)
-        }
-        if (batch.channel !== CHANNEL || !batch.whole) note(`a bad batch on ${batch.channel}`)
+        while (batch.next()) frames.push(decode(batch.message, this.labels))
+        count.received += batch.count
+        if (batch.channel !== CHANNEL || !batch.whole) frames.push(`a bad batch on ${batch.channel}`)
       })
     })
   }
 
+  tell(control) {
+    if (control.channel === CHANNEL) {
+      if (control.op === 'subscribed') this.#count.received = control.confirmed ?? 0
+      this.#count.confirmed = control.confirmed ?? this.#count.confirmed
+      this.offset = control.offset ?? this.offset
+    }
+    this.link.send(typeof control === 'string' ? control : JSON.stringify(control))
+  }
+
   batch(channel, messages) {
-    return encodeBatch(
-      channel,
-      messages.map((message) => encode(message, this.labels)),
-    )
+    const offset = Buffer.alloc(OFFSET_BYTES)
+    writeOffset(offset, 0, ++this.offset)
+    const encoded = messages.map((message) => encode(message, this.labels))
+    return Buffer.concat([offset, encodeBatch(channel, encoded)])
   }
 
   holdPongs() {
-    this.#heldPings = []
+    this.#heldPongs = []
   }
 
   releasePongs() {
-    for (const data of this.#heldPings ?? []) this.link.pong(data)
-    this.#heldPings = undefined
+    for (const answer of this.#heldPongs ?? []) answer()
+    this.#heldPongs = undefined
   }
 
   close() {
@@ -153,15 +170,30 @@ function verbs(relay: ScriptedRelay, member) {
       relay.link.send(data.subarray(at, at + 3), { binary, fin: at + 3 >= data.length })
     }
   }
+  const long = (value) => (value.times ? value.text.repeat(value.times) : value)
+  const sends = async (...frames) => {
+    for (const frame of frames) {
+      const expected = Array.isArray(frame) ? frame.map(long) : frame
+      const deadline = performance.now() + PATIENCE_MS
+      let seen = await next(relay.frames, expected)
+      while (seen === 'ping' && expected !== 'ping' && performance.now() < deadline)
+        seen = await next(relay.frames, expected)
+      deepStrictEqual(fitted(seen, expected), expected)
+    }
+  }
   return {
     call: async (name, ...args) => {
-      const result = member.call(name, ...args.map((arg) => (arg.times ? arg.text.repeat(arg.times) : arg)))
+      const result = member.call(name, ...args.map(long))
       results.set(name, result)
       const settled = result.catch(() => {})
       if (!WAITING_CALLS.includes(name)) await settled
     },
     returns: async (name, value) => deepStrictEqual(await results.get(name), value),
-    fails: (name, code, message) => rejects(results.get(name), { code, message }),
+    fails: (name, code, message, provisional) =>
+      rejects(results.get(name), (error: Record<string, unknown>) => {
+        deepStrictEqual([error.code, error.message, error.provisional], [code, message, provisional])
+        return true
+      }),
     waits: async (name) => {
       await member.call('connected')
       equal(await Promise.race([results.get(name), sleep(0, 'waiting')]), 'waiting')
@@ -175,7 +207,7 @@ function verbs(relay: ScriptedRelay, member) {
       if (named(member.logs[0] ?? '').startsWith(start)) member.logs.shift()
     },
     hangsUp: async () => {
-      while ((await next(relay.frames, 'close')).frame !== 'close');
+      while ((await next(relay.frames, 'close')) !== 'close');
     },
     dials: async (port = 1, expected = {}) => {
       dial = await next(relay.dials, 'a dial')
@@ -185,29 +217,11 @@ function verbs(relay: ScriptedRelay, member) {
       const picked = Object.fromEntries(Object.keys(expected).map((name) => [name, seen[name] ?? null]))
       deepStrictEqual([dial.port, picked], [port, expected])
     },
-    sends: async (...frames) => {
-      for (const expected of frames) {
-        let seen = await next(relay.frames, expected)
-        const deadline = performance.now() + PATIENCE_MS
-        while (seen.routine && !isDeepStrictEqual(seen.frame, expected) && performance.now() < deadline) {
-          seen = await next(relay.frames, expected)
-        }
-        deepStrictEqual(seen.frame, expected)
-      }
-    },
+    sends,
+    sendsNumbers: (first, count, width) =>
+      sends(...Array.from({ length: count }, (_, at) => ['t', member.id, String(first + at).padStart(width, '0')])),
     abandonsDial: async () => {
       if (!dial.tcp.readableEnded) await once(dial.tcp.resume(), 'end', { signal: AbortSignal.timeout(PATIENCE_MS) })
-    },
-    fillsUp: async (limit) => {
-      relay.link.pause()
-      const payload = 'x'.repeat(29_000)
-      let taken = 0
-      // The sockets' buffers take some megabytes more.
-      while (taken < 4 * limit && (await member.call('publish', 't', payload))) {
-        taken += payload.length
-        relay.link.send('{}')
-      }
-      ok(taken > 0.99 * limit && taken < 4 * limit, `It took ${taken} bytes`)
     },
     pause: (ms) => sleep(ms),
     mark: () => {
@@ -215,13 +229,17 @@ function verbs(relay: ScriptedRelay, member) {
     },
     notBefore: (ms) => equal(Math.min(performance.now() - mark, ms), ms),
     accept: () => relay.accept(dial),
-    refuse: (status, reason) => {
-      const header = reason ? `craftbus-reason: ${reason}\r\n` : ''
+    refuse: (status, reason, location) => {
+      const header = (reason ? `craftbus-reason: ${reason}\r\n` : '') + (location ? `Location: ${location}\r\n` : '')
       dial.tcp.end(`HTTP/1.1 ${status} No\r\n${header}Connection: close\r\nContent-Length: 0\r\n\r\n`)
     },
-    tell: (control) => relay.link.send(typeof control === 'string' ? control : JSON.stringify(control)),
+    tell: (control) => relay.tell(control),
     tellInFragments: (control) => inFragments(Buffer.from(JSON.stringify(control)), false),
     deliver: (...messages) => relay.link.send(relay.batch(CHANNEL, messages)),
+    deliverAt: (offset, ...messages) => {
+      relay.offset = offset - 1
+      relay.link.send(relay.batch(CHANNEL, messages))
+    },
     deliverOn: (channel, ...messages) => relay.link.send(relay.batch(channel, messages)),
     deliverInFragments: (...messages) => inFragments(relay.batch(CHANNEL, messages), true),
     ping: (data) => relay.link.ping(data),
@@ -248,8 +266,9 @@ async function play(open, { id = 'me', track = false, relays = 1, steps }) {
         throw new Error(`At ${JSON.stringify([verb, ...args])}: ${(cause as Error).message}\n${unread}`)
       }
     }
-    const frames = relay.frames.filter(({ routine }) => !routine)
+    const frames = relay.frames.filter((frame) => frame !== 'ping')
     const dials = relay.dials.length
+    relay.releasePongs()
     await member.call('unregister')
     const { events, logs } = member
     deepStrictEqual({ frames, dials, events, logs }, { frames: [], dials: 0, events: [], logs: [] })

@@ -2,13 +2,17 @@ import { once } from 'node:events'
 import minecraftData from 'minecraft-data'
 import mc from 'minecraft-protocol'
 import { onTestFinished } from 'vitest'
-import { playerTransport } from '../../src/minecraft/index.ts'
+import { playerTransport } from '../../src/transports/minecraft/index.ts'
 import { member } from './basics.ts'
 
 export function writePlayLogin(client) {
   const old = { gameMode: 0, dimension: 0, difficulty: 0, maxPlayers: 20, levelType: 'flat', reducedDebugInfo: false }
   client.write('login', { ...old, ...minecraftData(client.version).loginPacket, entityId: client.id })
 }
+
+/** Otherwise every connection compiles a JSON schema, to check the library's own definitions. */
+const QUICK = { validateChannelProtocol: false, hideErrors: true }
+let serverKey
 
 /** A real minecraft-protocol server. */
 export async function startServer(version = '1.21.4', { autoLogin = true, ...options } = {}) {
@@ -17,13 +21,13 @@ export async function startServer(version = '1.21.4', { autoLogin = true, ...opt
     port: '0',
     version,
     'online-mode': false,
-    hideErrors: true,
+    ...QUICK,
     ...options,
   })
   if (autoLogin) server.on('playerJoin', writePlayLogin)
   await once(server, 'listening')
-  // Making the key can take seconds, which the first login should not have to wait for.
-  if (options['online-mode']) void server.serverKey
+  // Making a key can take seconds, which the first login should not have to wait for.
+  if (options['online-mode']) server.serverKey = serverKey ??= server.serverKey
   onTestFinished(() => server.close())
   return { server, version, port: server.socketServer.address().port }
 }
@@ -43,7 +47,7 @@ export function connectPlayer(port, version = '1.21.4', options = {}) {
     port,
     version,
     username: `Player${++players}`,
-    hideErrors: true,
+    ...QUICK,
     ...options,
   })
   const channels = []

@@ -1,10 +1,13 @@
 // What an outbox must do on any database. `open` gives an empty one: its `url`, `run` for a query and `script` for a shell.
+import { existsSync } from 'node:fs'
 import { join } from 'node:path'
 import Sqlite from 'libsql'
+import { createPool } from 'mysql2/promise'
 import { expect, onTestFinished, test } from 'vitest'
 import { relayLink, SyncedCache } from '../../src/index.ts'
 import { CHANNEL, member, numbers, tempDir, until } from './basics.ts'
-import { ADMIN, craftbus, outboxSql, spawnRelay, startRelay, tokenOf, writeConfig } from './relay.ts'
+import { craftbus, outboxSql } from './command.ts'
+import { ADMIN, spawnRelay, startRelay, tokenOf, writeConfig } from './relay.ts'
 
 export const INSERT = 'INSERT INTO craftbus_outbox (channel, type, payload) VALUES (?, ?, ?)'
 export const settingsFor = ({ url }, outbox = {}) => ({
@@ -18,8 +21,45 @@ export async function createOutbox(db, ...args) {
 
 export const triggerFor = (table, key, type = 't') => ['--table', table, '--key', key, '--type', type]
 export const outboxOf = async (relay) => (await (await relay.http('status', ADMIN)).json()).outbox
+export const isDeaf = ({ bus }, type = 't') => bus.heardUntil(type) <= performance.now()
 export const isRole = (relay, role) => until(async () => (await outboxOf(relay)).role === role)
-export const drained = (db) => until(async () => (await db.run('SELECT id FROM craftbus_outbox LIMIT 1')).length === 0)
+export const drained = ({ run, path }) =>
+  until(async () => {
+    const after = path ? positionIn(`${path}-craftbus`) : 0
+    return (await run(`SELECT id FROM craftbus_outbox WHERE id > ${after} LIMIT 1`)).length === 0
+  })
+
+/** The last id that a relay has finished, from the file beside the database. */
+function positionIn(path) {
+  if (!existsSync(path)) return 0
+  const side = new Sqlite(path, { timeout: 10_000 })
+  try {
+    return JSON.parse(side.prepare('SELECT json FROM position').all()[0]?.json ?? '{"after":0}').after
+  } finally {
+    side.close()
+  }
+}
+
+let databases = 0
+
+/** A new database on a MariaDB or MySQL server. */
+export function openMysql(server) {
+  const name = `network${databases++}`
+  server.client(`CREATE DATABASE ${name} CHARACTER SET utf8mb4`)
+  const url = server.url.replace(/test$/, name)
+  const pool = createPool(url)
+  onTestFinished(() => pool.end().catch(() => {}))
+  const run = async (sql, values) => (await pool.query(sql, values))[0]
+  return {
+    kind: 'mysql',
+    name,
+    url,
+    pool,
+    run,
+    script: (sql) => server.client(sql, name),
+    triggers: async () => (await run('SHOW TRIGGERS')).map(({ Trigger }) => Trigger).sort(),
+  }
+}
 
 export function openSqlite() {
   const path = join(tempDir(), 'network.db')
@@ -29,7 +69,14 @@ export function openSqlite() {
     const statement = sqlite.prepare(sql)
     return sql.startsWith('SELECT') ? statement.all(values) : statement.run(values)
   }
-  return { url: `sqlite:${path}`, run, script: (sql) => sqlite.exec(sql) }
+  return {
+    kind: 'sqlite',
+    path,
+    url: `sqlite:${path}`,
+    run,
+    script: (sql) => sqlite.exec(sql),
+    triggers: () => run("SELECT name FROM sqlite_master WHERE type = 'trigger' ORDER BY name").map(({ name }) => name),
+  }
 }
 
 /** For SQLite. */
@@ -54,7 +101,7 @@ export function outboxContract(open) {
     return { db, ...(await readOutbox(db)) }
   }
 
-  test('a row arrives whole from "database", and is deleted', async () => {
+  test('a row arrives whole from "database", once', async () => {
     const { db, hub, publish } = await prepared()
     const origins = new Set()
     hub.bus.subscribe('t', ({ origin }) => origins.add(origin))
@@ -66,7 +113,7 @@ export function outboxContract(open) {
     expect([hub.heard, [...origins], hub.gaps]).toEqual([[...payloads, ''], ['database'], []])
   })
 
-  test('an id beyond 2^53 is deleted, and its neighbour is not taken for it', async () => {
+  test('an id beyond 2^53 is finished, and its neighbour is not taken for it', async () => {
     const { db, hub } = await prepared()
     for (const id of ['9007199254740993', '9007199254740995']) {
       await db.run(`INSERT INTO craftbus_outbox VALUES (${id}, '${CHANNEL}', 't', '${id}')`)
@@ -117,17 +164,20 @@ export function outboxContract(open) {
     const [hub, game] = [await relay.fleet('fleet', 'hub'), await relay.fleet('fleet', 'game')]
     const failures = new Set()
     await until(async () => failures.add((await outboxOf(relay)).lastError?.time).size > 3)
-    expect(relay.logger.lines).toEqual([expect.stringContaining('Create the table with craftbus outbox sql')])
+    expect(relay.logger.lines).toEqual([expect.stringContaining('Run craftbus outbox install')])
     expect(await craftbus(['doctor', '--config', relay.path])).toMatchObject({
       code: 1,
-      stdout: expect.stringMatching(/outbox-down[\s\S]*Outbox: down/),
+      stdout: expect.stringMatching(/outbox-down[\s\S]*Outbox: down, backlog unknown/),
     })
+    expect((await outboxOf(relay)).backlog).toBeNull()
+    expect(await (await relay.http('metrics')).text()).not.toMatch(/^craftbus_outbox_backlog/m)
     game.bus.publish('t', 'meanwhile')
     await until(() => hub.heard.length === 1)
     await createOutbox(db)
     await db.run(INSERT, [CHANNEL, 't', 'late'])
     await until(() => hub.heard.length === 2)
     await isRole(relay, 'reader')
+    await until(() => hub.gaps.length > 0)
     expect(await craftbus(['doctor', '--config', relay.path])).toMatchObject({
       code: 0,
       stdout: expect.stringMatching(/Outbox: reader, backlog 0[\s\S]*Its last error/),
@@ -163,6 +213,7 @@ export function outboxContract(open) {
       ['BIGINT', '1234567890123456', '1234567890123456'],
       ['INT', '-7', '-7'],
       ['VARCHAR(20)', "'Zoë 🎩'", 'Zoë 🎩'],
+      ['VARBINARY(16)', "X'C00002C8'", 'c00002c8'],
       ...(db.moreKeys?.(uuid) ?? []),
     ]
     for (const [index, [type, value]] of keys.entries()) {
@@ -188,7 +239,8 @@ export function outboxContract(open) {
     for (const payload of numbers(20)) await db.run(INSERT, [CHANNEL, 't', payload])
     await until(() => near.heard.length === 20)
     await drained(db)
-    expect(far.heard).toEqual([])
+    await until(() => isDeaf(far))
+    expect([far.heard, far.gaps, isDeaf(near)]).toEqual([[], [], false])
     expect((await craftbus(['doctor', '--config', second.path])).stdout).toContain('outbox-unshared')
 
     reader.child.kill(signal)
@@ -198,7 +250,8 @@ export function outboxContract(open) {
       await isRole(first, 'standby')
     }
     await db.run(INSERT, [CHANNEL, 't', 'after'])
-    await until(() => far.heard.length > 0)
+    await until(() => far.heard.length > 0 && !isDeaf(far))
+    expect(far.gaps).toEqual([{ reason: 'announced' }])
     expect([far.heard, near.heard]).toEqual([['after'], numbers(20)])
   })
 }

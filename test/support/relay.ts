@@ -1,11 +1,10 @@
-import { execFile, execFileSync, spawn } from 'node:child_process'
+import { execFileSync, spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { readFileSync, writeFileSync } from 'node:fs'
 import { connect, createServer } from 'node:net'
 import { join } from 'node:path'
 import { pipeline } from 'node:stream'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { fileURLToPath } from 'node:url'
 import { stringify } from 'smol-toml'
 import { onTestFinished } from 'vitest'
 import { Config } from '../../src/daemon/config.ts'
@@ -13,8 +12,8 @@ import { Daemon } from '../../src/daemon/daemon.ts'
 import { relayLink } from '../../src/index.ts'
 import { MAX_TAPS } from '../../src/observe/tap.ts'
 import { CHANNEL, freePort, member, recorder, tempDir, until } from './basics.ts'
+import { CLI } from './command.ts'
 
-export const CLI = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url))
 export const ADMIN = 'admin-secret'
 export const tokenOf = (name) => `${name}-secret`
 
@@ -47,9 +46,8 @@ export async function writeConfig(
     http,
     link: (name) => relayLink(url, { token: tokenOf(name) }),
     service: (name, options) => member(relayLink(url, { token: tokenOf(name) }), name, options),
-    /** A tracked member with the token of another section. */
-    fleet: (section, name, options) =>
-      member(relayLink(url, { token: tokenOf(section) }), name, { track: true, ...options }),
+    /** A member with the token of another section. */
+    fleet: (section, name, options) => member(relayLink(url, { token: tokenOf(section) }), name, options),
     rewrite: (next) => writeConfig({ ...next, link: { listen: linkPort, ...next.link } }, path),
   }
 }
@@ -100,44 +98,6 @@ export async function spawnRelay(path, options) {
   await relay.says('craftbus relay ready')
   relay.port = (name) => Number([...relay.output.matchAll(new RegExp(`${name}=\\S+:(\\d+)`, 'g'))].at(-1)[1])
   return relay
-}
-
-/** What `craftbus outbox sql` prints. */
-export async function outboxSql(path, ...args) {
-  const { code, stdout, stderr } = await craftbus(['outbox', 'sql', '--config', path, ...args])
-  if (code !== 0) throw new Error(stderr)
-  return stdout
-}
-
-export function craftbus(args, options = {}) {
-  return new Promise((resolve) => {
-    const child = execFile(process.execPath, [CLI, ...args], options, (_, stdout, stderr) =>
-      resolve({ code: child.exitCode, stdout, stderr }),
-    )
-    child.stdin.end(options.input)
-  })
-}
-
-/** A TCP forwarder. After `stall`, its open connections stay open and carry nothing; new ones work. */
-export async function stallable(port) {
-  const sockets = new Set()
-  const server = createServer((near) => {
-    const far = connect(port, '127.0.0.1')
-    for (const socket of [near, far]) sockets.add(socket.on('error', () => {}))
-    near.pipe(far).pipe(near)
-  }).listen(0, '127.0.0.1')
-  await once(server, 'listening')
-  onTestFinished(() => {
-    server.close()
-    for (const socket of sockets) socket.destroy()
-  })
-  const stall = () => {
-    for (const socket of sockets) socket.unpipe().pause()
-  }
-  const cut = () => {
-    for (const socket of sockets) socket.destroy()
-  }
-  return { port: server.address().port, stall, cut }
 }
 
 /** A TCP forwarder that carries about `bytesPerSecond` each way, and holds little itself. */

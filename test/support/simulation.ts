@@ -1,8 +1,12 @@
 // Seeded histories of writes and faults, run through SyncedCache and through the plain recipe.
+
 import { MessageBus, SyncedCache } from '../../src/index.ts'
 import { readTrailer } from '../../src/message/trailer.ts'
 import { MemoryNetwork } from '../../src/testing/index.ts'
 import { seededRandom } from '../../src/testing/random.ts'
+import { overPipe } from '../../src/transports/over-pipe.ts'
+import { runLeaseHistory } from './lease-history.ts'
+import { runLinkHistory } from './link-history.ts'
 import { withVirtualClock } from './virtual-clock.ts'
 
 const NAMES = ['hub', 'survival', 'creative', 'games', 'store']
@@ -57,7 +61,7 @@ async function runHistory({ seed, writes, unseen, plain, stops }, advance) {
     transport: name === 'store' ? network.service(name) : network.backend(name),
   }))
   const store = nodes.at(-1).transport
-  const java = new MessageBus(network.service('java'), 'sim:sync', 'java', { logger: SILENT })
+  const java = new MessageBus(network.service('java'), 'sim:sync', 'java', { logger: SILENT, track: false })
   void java.register()
 
   const hanging = (read) => (keys) => (trouble.hanging ? new Promise(ignore) : read(keys))
@@ -84,17 +88,17 @@ async function runHistory({ seed, writes, unseen, plain, stops }, advance) {
     const run = { dead: false, saving: 0, heard: new Set(), pins: new Map() }
     const open = (member) => {
       const receive = (data) => {
-        run.heard.add(readTrailer(data)?.instance)
+        run.heard.add(readTrailer(data)?.run)
         member.receive(data)
       }
-      const inner = node.transport.open({ ...member, receive })
+      const inner = node.transport.pipe.open({ ...member, receive })
       const send = (data) => {
-        run.instance ??= readTrailer(data)?.instance
+        run.instance ??= readTrailer(data)?.run
         return !run.dead && inner.send(data)
       }
       return Object.create(inner, { send: { value: send } })
     }
-    run.bus = new MessageBus({ open }, 'sim:sync', node.name, { logger: SILENT, track: !plain })
+    run.bus = new MessageBus(overPipe({ open }), 'sim:sync', node.name, { logger: SILENT, track: !plain })
     const reads = script() < 0.5 ? { load: hanging(load) } : { loadMany: hanging(loadMany) }
     const options = { type: 'changed', ...reads, loadTimeout: 8000, maxAge: unseen ? MAX_AGE : 0, maxEntries: 25 }
     run.cache = plain ? plainRecipe(run.bus, load) : new SyncedCache(run.bus, options)
@@ -230,6 +234,45 @@ export async function simulate(firstSeed, wantedWrites, { withPlain = true } = {
     totals.plainHeld += plain.held
     totals.plainStale += plain.stale
     if (plain.stale > 0) totals.plainStaleHistories++
+  }
+  return totals
+}
+
+/** The same over the link, with the real relay's streams and the real client. */
+export async function simulateLinks(firstSeed, wantedWrites) {
+  const totals = {
+    histories: 0,
+    harmless: 0,
+    writes: 0,
+    messages: 0,
+    checked: 0,
+    held: 0,
+    stale: 0,
+    gaps: 0,
+    needless: {},
+    faults: [],
+  }
+  for (let seed = firstSeed; totals.writes < wantedWrites; seed++) {
+    const result = await withVirtualClock(seed, (advance) => runLinkHistory({ seed, writes: 600 }, advance))
+    totals.histories++
+    totals.harmless += Number(result.isHarmless)
+    totals.writes += result.committed
+    for (const figure of ['messages', 'checked', 'held', 'stale', 'gaps']) totals[figure] += result[figure]
+    for (const reason of result.needless) totals.needless[reason] = (totals.needless[reason] ?? 0) + 1
+    const faults = result.stale > 0 ? [...result.faults, `${result.stale} keys end stale`] : result.faults
+    if (faults.length > 0) totals.faults.push(`Seed ${seed}: ${faults[0]}`)
+  }
+  return totals
+}
+
+/** Leases, with the real link and a database on the virtual clock. */
+export async function simulateLeases(firstSeed, histories) {
+  const totals = { histories, lossless: 0, switches: 0, saves: 0, lost: 0, faults: [] }
+  for (let seed = firstSeed; seed < firstSeed + histories; seed++) {
+    const result = await withVirtualClock(seed, (advance) => runLeaseHistory({ seed, steps: 300 }, advance))
+    totals.lossless += Number(result.isLossless)
+    for (const figure of ['switches', 'saves', 'lost']) totals[figure] += result[figure]
+    totals.faults.push(...result.faults.slice(0, 1))
   }
   return totals
 }

@@ -2,8 +2,8 @@ import { seededRandom } from '../../src/testing/random.ts'
 
 const realSetImmediate = setImmediate
 
-/** Runs `body` with timers, `performance.now` and `Math.random` replaced. It is far faster than general fake timers. */
-export async function withVirtualClock(seed, body) {
+/** Replaces timers, `performance.now` and `Math.random`. With many timers it is far faster than general fake timers. */
+export function startVirtualClock(seed) {
   const byMillisecond = new Map()
   let now = 0
   const schedule = (timer) => {
@@ -53,11 +53,19 @@ export async function withVirtualClock(seed, body) {
   })
   performance.now = () => now
   Math.random = seededRandom(seed)
-  try {
-    return await body(advance)
-  } finally {
+  const stop = () => {
     Object.assign(globalThis, real)
     performance.now = realNow
     Math.random = realRandom
+  }
+  return { advance, stop }
+}
+
+export async function withVirtualClock(seed, body) {
+  const { advance, stop } = startVirtualClock(seed)
+  try {
+    return await body(advance)
+  } finally {
+    stop()
   }
 }

@@ -2,7 +2,9 @@ import { deflateSync } from 'node:zlib'
 
 /** Numbers are single bytes. */
 export const bytes = (...parts) =>
-  Buffer.concat(parts.map((part) => Buffer.from(typeof part === 'number' ? [part] : part)))
+  Buffer.concat(
+    parts.map((part) => (Buffer.isBuffer(part) ? part : Buffer.from(typeof part === 'number' ? [part] : part))),
+  )
 
 /** `width` pads it to a longer, still valid, form. */
 export function varInt(value, width = 1) {

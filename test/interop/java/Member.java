@@ -7,6 +7,7 @@ import dev.craftbus.CraftbusException;
 import dev.craftbus.Gap;
 import dev.craftbus.Message;
 import dev.craftbus.MessageBus;
+import dev.craftbus.PlayerDirectory;
 import dev.craftbus.RelayLink;
 import dev.craftbus.SyncedCache;
 import java.io.BufferedReader;
@@ -16,12 +17,14 @@ import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
+import java.util.BitSet;
 import java.util.HashMap;
 import java.util.HexFormat;
 import java.util.Locale;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.logging.Handler;
 import java.util.logging.Level;
 import java.util.logging.LogRecord;
@@ -34,11 +37,35 @@ public class Member {
     private static final Map<Level, String> LEVELS =
             Map.of(Level.SEVERE, "error", Level.WARNING, "warn", Level.INFO, "info");
 
+    /** What came from one origin, which publishes the numbers from 0. */
+    private static final class Tally {
+        private final BitSet seen = new BitSet();
+        private int received;
+        private int repeats;
+        private int outOfOrder;
+
+        void add(int number) {
+            received++;
+            if (seen.get(number)) repeats++;
+            else if (number < seen.length()) outOfOrder++;
+            seen.set(number);
+        }
+
+        Map<String, Integer> report() {
+            int missing = seen.length() - (received - repeats);
+            return Map.of("received", received, "repeats", repeats, "outOfOrder", outOfOrder, "missing", missing);
+        }
+    }
+
     private final int number;
     private final MessageBus bus;
     private final Map<String, Runnable> responders = new HashMap<>();
+    private final Map<String, Tally> tallies = new HashMap<>();
+    private final AtomicInteger gaps = new AtomicInteger();
     private SyncedCache<String> cache;
     private Path rows;
+    private PlayerDirectory players;
+    private final Map<String, Runnable> quits = new HashMap<>();
 
     public static void main(String[] args) throws IOException {
         var input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
@@ -68,10 +95,14 @@ public class Member {
     private static Map<String, Object> outcome(int call, Object value, Throwable error) {
         if (error == null) return value == null ? Map.of("call", call) : Map.of("call", call, "value", value);
         Throwable cause = error instanceof CompletionException ? error.getCause() : error;
-        Object code = cause instanceof CraftbusException known
-                ? known.code()
-                : cause.getClass().getName();
-        return Map.of("call", call, "code", code, "message", String.valueOf(cause.getMessage()));
+        var failure = new HashMap<String, Object>(Map.of("call", call, "message", String.valueOf(cause.getMessage())));
+        failure.put(
+                "code",
+                cause instanceof CraftbusException known
+                        ? known.code()
+                        : cause.getClass().getName());
+        if (cause instanceof CraftbusException known && known.provisional()) failure.put("provisional", true);
+        return failure;
     }
 
     /** In ASCII, since no charset can carry half of a surrogate pair. */
@@ -94,9 +125,11 @@ public class Member {
         if (options.has("track")) builder.track(options.get("track").getAsBoolean());
         bus = builder.logger(logger()).build();
         bus.subscribe("t", message -> event("t from " + message.origin() + ": " + message.payload()));
+        bus.subscribe("n", this::count);
         bus.onReady(() -> event("ready"));
         bus.onJoin(id -> event("join " + id));
         bus.onLeave(id -> event("leave " + id));
+        bus.onGap(gap -> gaps.incrementAndGet());
         bus.onGap(gap -> event(describe(gap)));
     }
 
@@ -107,14 +140,19 @@ public class Member {
                 return bus.register();
             case "unregister":
                 if (cache != null) cache.close();
-                // It blocks, and the relay that it waits for may be waiting for the next command.
-                return CompletableFuture.runAsync(bus::unregister, task -> new Thread(task).start());
+                if (players != null) players.close();
+                return CompletableFuture.runAsync(bus::unregister, Member::runUntilItWaits);
             case "connected":
                 return bus.connected();
             case "members":
                 return bus.members();
             case "publish":
                 return bus.publish(text[0], text[1]);
+            case "publishMany":
+                int width = text.length > 3 ? Integer.parseInt(text[3]) : 0;
+                return publishMany(text[0], Long.parseLong(text[1]), Integer.parseInt(text[2]), width);
+            case "tally":
+                return tally();
             case "send":
                 return bus.send(text[0], text[1], text[2]);
             case "request":
@@ -150,9 +188,54 @@ public class Member {
             case "announceAll":
                 cache.announceAll();
                 return null;
+            case "directory":
+                players = new PlayerDirectory(bus);
+                players.onJoin(player -> event(player.name() + " joins " + player.serverId()));
+                players.onMove(move -> event(
+                        move.player().name() + " moves to " + move.player().serverId()));
+                players.onLeave(player -> event(player.name() + " leaves " + player.serverId()));
+                return null;
+            case "addPlayers":
+                for (String player : text) quits.put(player, players.add("uuid-of-" + player, player));
+                return null;
+            case "removePlayer":
+                quits.remove(text[0]).run();
+                return null;
+            case "players":
+                return players.list();
+            case "askPlayer":
+                return players.request(text[0], text[1], text[2], timeout(text, 3));
+            case "closeDirectory":
+                players.close();
+                return null;
             default:
                 throw new IllegalArgumentException(name);
         }
+    }
+
+    /** The relay that it waits for may be waiting for the next command, which must not overtake it. */
+    private static void runUntilItWaits(Runnable task) {
+        var thread = new Thread(task);
+        thread.start();
+        while (thread.isAlive() && thread.getState() != Thread.State.TIMED_WAITING) Thread.yield();
+    }
+
+    private int publishMany(String type, long first, int count, int width) {
+        for (int taken = 0; taken < count; taken++) {
+            String digits = Long.toString(first + taken);
+            if (!bus.publish(type, "0".repeat(Math.max(0, width - digits.length())) + digits)) return taken;
+        }
+        return count;
+    }
+
+    private synchronized void count(Message message) {
+        tallies.computeIfAbsent(message.origin(), origin -> new Tally()).add(Integer.parseInt(message.payload()));
+    }
+
+    private synchronized Map<String, Object> tally() {
+        var from = new HashMap<String, Object>();
+        tallies.forEach((origin, tally) -> from.put(origin, tally.report()));
+        return Map.of("gaps", gaps.get(), "from", from);
     }
 
     private Path rowFile(String key) {
@@ -163,9 +246,13 @@ public class Member {
         return Duration.ofMillis(args.length > at ? Long.parseLong(args[at]) : 60_000);
     }
 
-    private static String answer(String how, Message request) {
+    private String answer(String how, Message request) {
         return switch (how) {
             case "echo" -> request.origin() + ":" + request.payload();
+            case "record" -> {
+                event("ran " + request.payload());
+                yield "";
+            }
             case "large" -> "x".repeat(30_000);
             default -> throw new IllegalStateException("no such player");
         };

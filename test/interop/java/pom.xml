@@ -1,4 +1,4 @@
-<!-- Checks these files, and resolves the class path for Backend.java. They are run from source. -->
+<!-- The programs that the interop tests run. install.ts builds them. -->
 <project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>craftbus</groupId>
@@ -11,12 +11,32 @@
     <dependency>
       <groupId>dev.craftbus</groupId>
       <artifactId>craftbus</artifactId>
-      <version>0.2.0</version>
+      <version>0.3.0</version>
     </dependency>
     <dependency>
       <groupId>net.minestom</groupId>
       <artifactId>minestom</artifactId>
       <version>2026.07.01-26.1.2</version>
+    </dependency>
+    <dependency>
+      <groupId>com.zaxxer</groupId>
+      <artifactId>HikariCP</artifactId>
+      <version>7.0.2</version>
+    </dependency>
+    <dependency>
+      <groupId>org.mariadb.jdbc</groupId>
+      <artifactId>mariadb-java-client</artifactId>
+      <version>3.5.6</version>
+    </dependency>
+    <dependency>
+      <groupId>com.mysql</groupId>
+      <artifactId>mysql-connector-j</artifactId>
+      <version>9.4.0</version>
+    </dependency>
+    <dependency>
+      <groupId>org.xerial</groupId>
+      <artifactId>sqlite-jdbc</artifactId>
+      <version>3.53.4.0</version>
     </dependency>
   </dependencies>
   <build>

@@ -1,0 +1,66 @@
+// A game server with leases, in a process of its own. Its arguments are a relay, a token, an id and a database.
+// Each line of input is a number, a command and its words, and is answered with "#", that number and one word.
+// Every load and save adds a row to `history`. A player's data is a word that names the load, and then their items.
+import { randomUUID } from 'node:crypto'
+import { createInterface } from 'node:readline'
+import { createPool } from 'mysql2/promise'
+import { deferred } from '../../src/base/timing.ts'
+import { CraftbusError, Leases, MessageBus, relayLink } from '../../src/index.ts'
+
+const [url, token, id, uri] = process.argv.slice(2)
+const bus = new MessageBus(relayLink(url, { token }), 'myplugin:sync', id)
+const pool = createPool({ uri, connectionLimit: 3 })
+const [inside, resumed] = [deferred(), deferred()]
+const record = (transaction, ...row) => transaction.query('INSERT INTO history (player, kind, data) VALUES (?)', [row])
+
+async function load(transaction, player) {
+  const sql = 'SELECT data FROM history WHERE player = ? ORDER BY id DESC LIMIT 1'
+  const [[row]] = await transaction.query(sql, [player])
+  const data = (row?.data ?? '').replace(/^\S*/, randomUUID())
+  await record(transaction, player, 'load', data)
+  return data
+}
+
+/** The item "stall" keeps its save inside the transaction until `resume`. */
+async function save(transaction, player, data) {
+  await record(transaction, player, 'save', data)
+  if (!data.endsWith(' stall')) return
+  inside.resolve()
+  await resumed.promise
+}
+
+const leases = {
+  patient: new Leases(bus, pool, { name: 'patient', load, save, takeOverAfter: 600_000 }),
+  hasty: new Leases(bus, pool, { name: 'hasty', load, save, takeOverAfter: 300 }),
+}
+const visits = {}
+const commands = {
+  async acquire(visit, name, player) {
+    visits[visit] = { stop: new AbortController(), ended: deferred() }
+    const { stop, ended } = visits[visit]
+    visits[visit].lease = await leases[name].acquire(player, { signal: stop.signal })
+    visits[visit].lease.on('end', ({ reason }) => ended.resolve(reason.toUpperCase().replace('-', '_')))
+  },
+  give(visit, item) {
+    if (!visits[visit].lease.held) return 'frozen'
+    visits[visit].lease.value += ` ${item}`
+  },
+  save: (visit) => visits[visit].lease.save(),
+  quit: (visit) => visits[visit].lease?.release() ?? visits[visit].stop.abort(),
+  ended: (visit) => visits[visit].ended.promise,
+  inside: () => inside.promise,
+  resume: () => resumed.resolve(),
+}
+
+await bus.register()
+console.log('ready')
+createInterface(process.stdin)
+  .on('close', () => process.exit())
+  .on('line', async (line) => {
+    const [call, name, ...words] = line.split(' ')
+    try {
+      console.log(`#${call} ${(await commands[name](...words)) ?? 'ok'}`)
+    } catch (error) {
+      console.log(`#${call} ${error instanceof CraftbusError ? error.code : 'FAILED'}`)
+    }
+  })
