@@ -62,3 +62,8 @@ export function target(what, figure, { atMost, atLeast, under }) {
   // Three digits would round 99.98 up to its target of 99.99.
   console.log(`${met ? 'met   ' : 'MISSED'} ${what}: ${show(figure, value > 99 ? 5 : 3)}, target ${bound}`)
 }
+
+/** Prints a figure that has no target. */
+export function note(what, figure) {
+  console.log(`       ${what}: ${show(figure, 3)}`)
+}

@@ -7,7 +7,7 @@ import { asBuffer } from '../dist/base/bytes.js'
 // The peers decode as a bus does, so that the comparison is of the transports.
 import { Decoder } from '../dist/message/decoder.js'
 import { quantile } from './figures.ts'
-import { CHANNEL, PATIENCE_MS, QUIET, serve, until } from './measure.ts'
+import { CHANNEL, machineMs, PATIENCE_MS, QUIET, serve, until } from './measure.ts'
 
 const uuid = randomUUID()
 
@@ -20,15 +20,23 @@ let delays = []
 
 const heard = ({ payload }) => delays.push(performance.now() - Number(payload.slice(uuid.length)))
 
+const summary = () => ({ 'delay, median, ms': quantile(delays, 0.5), 'delay, p99, ms': quantile(delays, 0.99) })
+
 const acquainted = () => counts.known === size * (size - 1)
 
 const CLIENTS = {
   async link(url, id) {
-    const bus = new MessageBus(relayLink(url, { token: 'fleet' }), CHANNEL, `m${id}`, { track: true, logger: QUIET })
+    const bus = new MessageBus(relayLink(url, { token: 'fleet' }), CHANNEL, `m${id}`, { logger: QUIET })
     buses.push(bus)
-    bus.on('join', () => counts.known++).on('leave', () => counts.known--)
+    const count =
+      (step) =>
+      ({ serverId }) => {
+        if (serverId !== 'database') counts.known += step
+      }
+    bus.on('join', count(1)).on('leave', count(-1))
     bus.on('ready', () => counts.ready++).on('gap', () => counts.gaps++)
     bus.subscribe('changed', heard)
+    bus.subscribe('row', ({ payload }) => delays.push(machineMs() - Number(payload)))
     bus.respond('online', () => '20')
     await bus.register()
     return (payload) => bus.publish('changed', payload)
@@ -61,7 +69,28 @@ serve({
       publishers[turn++ % size](uuid + Math.min(due, performance.now()))
     }
     await until('every delivery', () => delays.length === count * (size - 1))
-    return { 'delay, median, ms': quantile(delays, 0.5), 'delay, p99, ms': quantile(delays, 0.99) }
+    return summary()
+  },
+  /** Waits for that many rows of the outbox at every member. */
+  async rows(count) {
+    await until('every row', () => delays.length === count * size)
+    const result = summary()
+    delays = []
+    return result
+  },
+  /** Two members send to each other in turn, so that no two messages share a frame. */
+  direct(count) {
+    const [a, b] = buses
+    return new Promise((resolve) => {
+      const pass = (from, to) =>
+        from.subscribe('direct', ({ payload }) => {
+          if (payload < count) return from.send(to.serverId, 'direct', String(Number(payload) + 1))
+          for (const stop of stops) stop()
+          return resolve()
+        })
+      const stops = [pass(a, b), pass(b, a)]
+      a.send(b.serverId, 'direct', '1')
+    })
   },
   async askAll() {
     const started = performance.now()

@@ -28,7 +28,7 @@ serve({
       await once(mc.createClient({ host: '127.0.0.1', port, version: VERSION, username: `Player${i}` }), 'login')
     }
     const transport = server ? playerTransport(server) : relayLink(`ws://127.0.0.1:${port}`, { token: name })
-    const bus = new MessageBus(transport, CHANNEL, name, { track: true })
+    const bus = new MessageBus(transport, CHANNEL, name)
     await bus.register()
     table = versionsTable(databaseUrl)
     cache = new SyncedCache(bus, { type: 'changed', load: table.read, maxAge: 0 })

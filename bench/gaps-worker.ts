@@ -4,22 +4,28 @@ import { Message, MessageBus, SyncedCache } from 'craftbus'
 import { CHANNEL, QUIET, serve } from './measure.ts'
 import { keys } from './versions-table.ts'
 
-const GAPS = Array.from({ length: 200 }, (_, id) => new Message('craftbus:gap', `m${id}`).encode())
+const GAPS = Array.from({ length: 200 }, (_, id) => new Message('craftbus:gap', `m${id}`))
 /** The same work at either size, and enough of it to time. */
 const GAPS_A_ROUND = 100_000
 const KEYS_A_ROUND = 200_000
 
 // Takes the random wait out of the re-read.
 Math.random = () => 0
+/** The cache's clock is moved on between re-reads, so that it does not pace them. */
+const realNow = performance.now.bind(performance)
+let skippedMs = 0
+performance.now = () => realNow() + skippedMs
 
 let member
+let cache
+let held
 let size
 let reread = {}
 
 const transport = {
   open(opened) {
     member = opened
-    return { confirmed: Promise.resolve(), connected: true, send: () => true, close: async () => {} }
+    return { confirmed: Promise.resolve(), connected: true, heardUntil: () => Infinity, close: async () => {} }
   },
 }
 
@@ -32,6 +38,9 @@ function load(key) {
 const loadMany = (wanted) => new Map(wanted.map((key) => [key, load(key)]))
 
 async function gapsThenReread(bursts) {
+  skippedMs += 5000
+  // Keys that nobody asks for would be dropped.
+  for (const key of held) cache.peek(key)
   const loaded = new Promise((resolve) => {
     reread = { left: size, resolve }
   })
@@ -50,8 +59,9 @@ serve({
     const bus = new MessageBus(transport, CHANNEL, 'hub', { logger: QUIET })
     await bus.register()
     const read = { load, loadMany }[method]
-    const cache = new SyncedCache(bus, { type: 'changed', [method]: read, maxAge: 0, maxEntries: size })
-    await Promise.all(keys(size).map((key) => cache.get(key)))
+    cache = new SyncedCache(bus, { type: 'changed', [method]: read, maxAge: 0, maxEntries: size })
+    held = keys(size)
+    await Promise.all(held.map((key) => cache.get(key)))
   },
   async round() {
     const rereads = KEYS_A_ROUND / size

@@ -1,18 +1,17 @@
-import { execFileSync, spawn } from 'node:child_process'
+import { spawn } from 'node:child_process'
 import { readFileSync } from 'node:fs'
 import { createInterface } from 'node:readline'
+import { BUILD_CLASS_PATH, maven } from '../test/interop/java.ts'
 import { startNats, startRedis } from '../test/support/servers.ts'
 import { interleaved, mapValues, median, ratio, table, target } from './figures.ts'
 import { here, scratchFile, startRelay } from './measure.ts'
 
 const BATCH_SIZES = [250, 1000, 2000]
-const maven = (...args) => execFileSync('mvn', ['-B', '-q', ...args], { stdio: 'inherit' })
 
-function classPath() {
+async function classPath() {
   const file = scratchFile('classpath', '')
-  maven('-f', here('../java/pom.xml'), 'install', '-DskipTests')
-  const goal = 'org.apache.maven.plugins:maven-dependency-plugin:3.8.1:build-classpath'
-  maven('-f', here('java/pom.xml'), goal, `-Dmdep.outputFile=${file}`)
+  await maven(here('../java'), ['install', '-DskipTests'])
+  await maven(here('java'), [BUILD_CLASS_PATH, `-Dmdep.outputFile=${file}`])
   return readFileSync(file, 'utf8')
 }
 
@@ -35,11 +34,11 @@ async function open(path, kind, server) {
 }
 
 export async function java() {
-  const path = classPath()
+  const path = await classPath()
   const relay = await startRelay({
     link: { listen: 0 },
     services: { fleet: { token: 'bench', names: ['m*'] } },
-    // The flood limit would cut the publisher off. Neither broker has one.
+    // The flood limit would slow the publisher. Neither broker has one.
     limits: { 'service-messages-per-second': 0 },
   })
   const setUps = {
@@ -58,7 +57,7 @@ export async function java() {
   const { link, ...peers } = results
   const ranked = (figure) => Object.values(peers).sort((a, b) => median(a[figure]) - median(b[figure]))
   const [rate, lone, ...calls] = Object.keys(link)
-  target('deliveries, against the better peer', ratio(rate, link, ranked(rate).at(-1)), { atLeast: 1.5 })
+  target('deliveries, against the better peer', ratio(rate, link, ranked(rate).at(-1)), { atLeast: 2 })
   target('lone message, against the quicker peer', ratio(lone, link, ranked(lone)[0]), { atMost: 1.25 })
   for (const call of calls) target(call, link[call], { under: 2 })
   for (const { stop } of Object.values(setUps)) await stop()

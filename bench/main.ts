@@ -1,16 +1,21 @@
 // `npm run bench` runs them all; `npm run bench -- latency fanout` runs some. docs/performance.md has the method.
 import { cpus } from 'node:os'
-import { freshness, simulation } from './caches.ts'
+import { freshness, linkSimulation, simulation } from './caches.ts'
+import { direct, outboxFleet } from './crowd.ts'
+import { directory } from './directory.ts'
 import { fanout } from './fanout.ts'
 import { fleet } from './fleet.ts'
 import { flood } from './flood.ts'
 import { gaps } from './gaps.ts'
 import { java } from './java.ts'
+import { leases } from './leases.ts'
 import { outbox } from './outbox.ts'
+import { outboxTriggers } from './outbox-triggers.ts'
 import { latency, throughput } from './passthrough.ts'
 import { reload } from './reload.ts'
-import { reread } from './reread.ts'
+import { kills, reread } from './reread.ts'
 import { scale } from './scale.ts'
+import { soak } from './soak.ts'
 
 const BENCHMARKS = {
   throughput,
@@ -21,11 +26,19 @@ const BENCHMARKS = {
   fanout,
   java,
   fleet,
+  direct,
+  soak,
+  directory,
+  leases,
   outbox,
+  'outbox-fleet': outboxFleet,
+  'outbox-triggers': outboxTriggers,
   reread,
+  kills,
   gaps,
   freshness,
   simulation,
+  'link-simulation': linkSimulation,
 }
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS)
 const unknown = chosen.find((name) => !(name in BENCHMARKS))

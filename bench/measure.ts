@@ -15,8 +15,12 @@ export const SETTLE_MS = 30_000
 export const PATIENCE_MS = 60_000
 export const QUIET = { debug() {}, info() {}, warn() {}, error: console.error }
 export const CHANNEL = 'bench:sync'
+/** The same clock in every process of this machine. */
+export const machineMs = () => Number(process.hrtime.bigint()) / 1e6
 export const here = (path) => fileURLToPath(new URL(path, import.meta.url))
 
+// Each process that is started has a listener that ends it.
+process.setMaxListeners(0)
 const scratch = mkdtempSync(join(tmpdir(), 'craftbus-bench-'))
 process.on('exit', () => rmSync(scratch, { recursive: true, force: true }))
 

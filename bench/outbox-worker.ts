@@ -2,10 +2,8 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { MessageBus, relayLink } from 'craftbus'
 import { createConnection } from 'mysql2/promise'
-import { CHANNEL, serve } from './measure.ts'
+import { CHANNEL, machineMs, serve } from './measure.ts'
 
-/** The same clock in every process of this machine. */
-const now = () => Number(process.hrtime.bigint()) / 1e6
 const arrivals = { outbox: new Map(), poll: new Map() }
 const buses = []
 const chatter = []
@@ -15,9 +13,9 @@ let gaps = 0
 
 async function poll(url) {
   const connection = await createConnection(url)
-  for (const started = now(); ; await sleep(1000 - ((now() - started) % 1000))) {
+  for (const started = machineMs(); ; await sleep(1000 - ((machineMs() - started) % 1000))) {
     const [found] = await connection.query('SELECT id FROM polled')
-    for (const { id } of found) arrivals.poll.set(`${id}`, now())
+    for (const { id } of found) arrivals.poll.set(`${id}`, machineMs())
     if (found.length > 0) await connection.query('DELETE FROM polled WHERE id IN (?)', [found.map(({ id }) => id)])
   }
 }
@@ -25,15 +23,15 @@ async function poll(url) {
 serve({
   async join(url, count) {
     for (let index = 0; index < count; index++) {
-      const bus = new MessageBus(relayLink(url, { token: 'fleet' }), CHANNEL, `m${index}`, { track: true })
+      const bus = new MessageBus(relayLink(url, { token: 'fleet' }), CHANNEL, `m${index}`)
       buses.push(bus.on('gap', () => gaps++))
       await bus.register()
     }
     const last = buses.at(-1)
-    last.subscribe('timed', ({ payload }) => arrivals.outbox.set(payload, now()))
-    last.subscribe('chatter', ({ payload }) => chatter.push(now() - Number(payload)))
+    last.subscribe('timed', ({ payload }) => arrivals.outbox.set(payload, machineMs()))
+    last.subscribe('chatter', ({ payload }) => chatter.push(machineMs() - Number(payload)))
     last.subscribe('bulk', () => {
-      if (rows++ === 0) firstRowAt = now()
+      if (rows++ === 0) firstRowAt = machineMs()
     })
   },
   startPolling: (url) => void poll(url),
@@ -46,10 +44,10 @@ serve({
   /** Meanwhile one member talks to another. */
   async drain(count) {
     while (rows < count) {
-      if (rows > 0) buses[0].publish('chatter', `${now()}`)
+      if (rows > 0) buses[0].publish('chatter', `${machineMs()}`)
       await sleep(10)
     }
     rows = 0
-    return { seconds: (now() - firstRowAt) / 1000, chatter: chatter.splice(0), gaps }
+    return { seconds: (machineMs() - firstRowAt) / 1000, chatter: chatter.splice(0), gaps }
   },
 })

@@ -1,32 +1,32 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { createPool } from 'mysql2/promise'
-import { mysqlSql } from '../src/outbox/mysql-sql.ts'
+import { mysqlDialect } from '../src/edges/outbox/mysql-sql.ts'
+import { printedSql } from '../src/edges/outbox/sql-text.ts'
 import { startMariaDb } from '../test/support/servers.ts'
 import { interleaved, mapValues, quantile, ratio, repeated, table, target } from './figures.ts'
-import { CHANNEL, peakResidentBytes, startRelay, worker } from './measure.ts'
+import { CHANNEL, machineMs, peakResidentBytes, startRelay, worker } from './measure.ts'
 import { logIn, startBackend } from './proxies.ts'
 
 const MEMBERS = 20
 const COMMITS = { perSecond: 300, count: 1500 }
 const BULK_ROWS = 1_000_000
-const now = () => Number(process.hrtime.bigint()) / 1e6
 
 /** Each transaction feeds both the outbox and the poller's table. A delay starts as COMMIT is sent. */
 async function delays(pool, members) {
-  const started = now()
+  const started = machineMs()
   const commits = []
   const commit = async (id) => {
     const connection = await pool.getConnection()
     await connection.beginTransaction()
     await connection.query("INSERT INTO craftbus_outbox (channel, type, payload) VALUES (?, 'timed', ?)", [CHANNEL, id])
     await connection.query('INSERT INTO polled VALUES (?)', [id])
-    const at = now()
+    const at = machineMs()
     await connection.commit()
     connection.release()
     return at
   }
   for (let id = 0; id < COMMITS.count; id++) {
-    await sleep(Math.max(0, started + (id * 1000) / COMMITS.perSecond - now()))
+    await sleep(Math.max(0, started + (id * 1000) / COMMITS.perSecond - machineMs()))
     commits.push(commit(id))
   }
   const committedAt = await Promise.all(commits)
@@ -50,10 +50,10 @@ async function takeover(settings, signal) {
   }
   const reader = await says(await startRelay(settings), 'Reading the outbox')
   const standby = await says(await startRelay(settings), 'Standing by')
-  const started = now()
+  const started = machineMs()
   process.kill(reader.pid, signal)
   await says(standby, 'Reading the outbox')
-  const seconds = (now() - started) / 1000
+  const seconds = (machineMs() - started) / 1000
   await Promise.all([reader.kill(), standby.kill()])
   return { 'takeover, s': seconds }
 }
@@ -63,7 +63,7 @@ export async function outbox() {
   database.client(`CREATE TABLE polled (id INT PRIMARY KEY);
     CREATE TABLE bulk (id INT PRIMARY KEY, version INT);
     INSERT INTO bulk SELECT seq, 0 FROM seq_1_to_${BULK_ROWS};
-    ${mysqlSql(undefined, { table: 'bulk', key: 'id', channel: CHANNEL, type: 'bulk' })}`)
+    ${printedSql(mysqlDialect(), { table: 'bulk', key: 'id', channel: CHANNEL, type: 'bulk' })}`)
   const pool = createPool(database.url)
   const settings = { outbox: { url: database.url } }
   const takeovers = await interleaved(

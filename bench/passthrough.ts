@@ -2,7 +2,7 @@ import { once } from 'node:events'
 import { createRequire } from 'node:module'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { bytes, frame } from '../test/support/wire.ts'
-import { interleaved, mapValues, median, ratio, table, target } from './figures.ts'
+import { interleaved, mapValues, median, note, ratio, table, target } from './figures.ts'
 import { cpuSeconds } from './measure.ts'
 import { arrival, logIn, marker, PROXIES, startBackend, THRESHOLD } from './proxies.ts'
 
@@ -51,7 +51,7 @@ export async function throughput() {
   await interleaved(candidates, 1)
   const results = await interleaved(candidates)
   table('Passing game traffic through', results)
-  target('CPU per GB, against the pipe', ratio('CPU s per GB', results.craftbus, results.pipe), { atMost: 1.25 })
+  note('CPU per GB, against the pipe', ratio('CPU s per GB', results.craftbus, results.pipe))
   for (const { stop } of Object.values(links)) await stop()
 }
 

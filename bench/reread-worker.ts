@@ -12,7 +12,7 @@ let held
 let version
 
 async function join(method, relayUrl, databaseUrl, name) {
-  const bus = new MessageBus(relayLink(relayUrl, { token: 'fleet' }), CHANNEL, name, { track: true, logger: QUIET })
+  const bus = new MessageBus(relayLink(relayUrl, { token: 'fleet' }), CHANNEL, name, { logger: QUIET })
   await bus.register()
   const table = versionsTable(databaseUrl)
   const read = method === 'load' ? table.read : table.readMany

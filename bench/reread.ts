@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises'
 import { freePort, startMariaDb } from '../test/support/servers.ts'
 import { interleaved, mapValues, ratio, table, target } from './figures.ts'
 import { startRelay, worker } from './measure.ts'
@@ -6,6 +7,9 @@ import { keys, versionsTable } from './versions-table.ts'
 const MEMBERS = 20
 const HELD = 10_000
 const ROUNDS = 5
+const KILLS = { count: 20, everyMs: 2000 }
+/** Past the minute for which the relay waits for a member to resume. */
+const FORGOTTEN_MS = 65_000
 const REREADING = 're-reading, s'
 
 /** The time covered by at least one span, which leaves out only the moments at which every member was waiting. */
@@ -26,12 +30,35 @@ async function open(method, databaseUrl) {
   return { relay, members }
 }
 
-export async function reread() {
+async function startDatabase() {
   const database = await startMariaDb()
   const versions = versionsTable(database.url)
   await versions.reset(keys(HELD))
   // Each member has a pool of its own.
   await versions.allowConnections(500)
+  return { database, versions }
+}
+
+export async function kills() {
+  const { database, versions } = await startDatabase()
+  const { relay, members } = await open('loadMany', database.url)
+  const before = await versions.selects()
+  for (let kill = 0; kill < KILLS.count; kill++) {
+    const victim = worker('victim-worker.ts')
+    await Promise.all([victim.call('live', relay.url, `minigame-${kill}`), sleep(KILLS.everyMs)])
+    victim.kill()
+  }
+  await sleep(FORGOTTEN_MS)
+  await members.call('expect', 0)
+  await members.call('verify')
+  const reads = (await versions.selects()) - before
+  target(`reads by ${MEMBERS} members with ${HELD} keys each, through ${KILLS.count} kills`, reads, { atMost: 0 })
+  await Promise.all([members.kill(), relay.kill(), versions.close()])
+  await database.kill()
+}
+
+export async function reread() {
+  const { database, versions } = await startDatabase()
   const setUps = { load: await open('load', database.url), loadMany: await open('loadMany', database.url) }
   let version = 0
   const candidates = mapValues(setUps, ({ relay, members }) => async () => {

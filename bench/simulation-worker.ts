@@ -1,4 +1,4 @@
-import { simulate } from '../test/support/simulation.ts'
+import { simulate, simulateLinks } from '../test/support/simulation.ts'
 import { serve } from './measure.ts'
 
-serve({ simulate })
+serve({ simulate, simulateLinks })
