@@ -19,6 +19,7 @@ declare const db: { read(key: string): Promise<string>; readAll(keys: string[]):
 const pages = [
   'README.md',
   'CONTRIBUTING.md',
+  'CHANGELOG.md',
   ...readdirSync('docs')
     .filter((name) => name.endsWith('.md'))
     .map((name) => `docs/${name}`),
