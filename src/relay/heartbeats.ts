@@ -1,8 +1,19 @@
+import { createHash } from 'node:crypto'
 import { RELAY_ORIGIN } from '../message/reserved.ts'
-import { goodbye, HEARTBEAT_MS, heartbeat, newRun, ROLL_CALL_PAUSE_MS } from '../protocol/tracking/numbering.ts'
+import {
+  BUS_LENGTH,
+  goodbye,
+  HEARTBEAT_MS,
+  heartbeat,
+  newRun,
+  ROLL_CALL_PAUSE_MS,
+} from '../protocol/tracking/numbering.ts'
 import type { Outside } from './outside.ts'
 import { isPresent, type Session } from './session.ts'
 import type { Sessions } from './sessions.ts'
+
+/** Longer than a relay goes on speaking for a member that has fallen silent. */
+const MOVED_MS = 12_000
 
 /** Speaks for one channel's tracked links to the backends and the broker, where each member must be heard to be alive. */
 export class Heartbeats {
@@ -40,7 +51,7 @@ export class Heartbeats {
     const { run, name, shared, leaving, publishOnly } = session
     const responds = stopping || leaving || publishOnly ? [] : session.responds
     session.beatAt = nextBeat(now)
-    this.#send(heartbeat(run, name, { shared, relayed: true, responds }), name)
+    this.#send(heartbeat(run, name, { shared, relayed: true, bus: busOf(session), responds }), name)
   }
 
   beatAll(now: number): void {
@@ -69,6 +80,15 @@ export class Heartbeats {
     if (now >= this.#beatAt) this.beatOwn(now)
   }
 
+  /** Whether another relay has spoken for this very bus for a while, since its link here ended. */
+  hasMoved(session: Session): boolean {
+    const bus = busOf(session)
+    const endedAt = session.ended?.at ?? Infinity
+    return this.#outside
+      .runsOf(session.name)
+      .some((run) => run.traits?.bus === bus && run.lastHeard - Math.max(run.firstHeard, endedAt) >= MOVED_MS)
+  }
+
   /** Its members say no goodbye, since they will be back with the next relay. */
   stop(now: number): void {
     if (!this.#isHeard) return
@@ -80,6 +100,9 @@ export class Heartbeats {
     return this.#outside.isTracked
   }
 }
+
+/** A digest, since the client id in the key would let another holder of the token take over the session. */
+const busOf = ({ key }: Session): string => createHash('sha256').update(key).digest('hex').slice(0, BUS_LENGTH)
 
 /** Checked twice a second, which makes up the usual pause. */
 const nextBeat = (now: number): number => now + HEARTBEAT_MS.min - Math.random() * HEARTBEAT_MS.spread

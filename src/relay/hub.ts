@@ -236,6 +236,8 @@ export class Hub {
   }
 
   #expired(session: Session): void {
+    // One that has moved has told its new relay of its saves and its losses.
+    if (this.#heartbeats.hasMoved(session)) return
     this.#say(...unfinished(session))
     for (const type of typesInDoubt(session))
       this.gaps.announce({ reason: 'silent', origin: session.name, ...(type && { type }) })

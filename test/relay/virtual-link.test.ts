@@ -270,3 +270,48 @@ withTwoRelays('a direct message finds a name that died here and is back elsewher
   await pass(100)
   expect(heard).toEqual(['found'])
 })
+
+const MOVES = {
+  'its relay restarts': async ({ relays, pass }) => {
+    relays[0].stop()
+    await pass(1000)
+    relays[0].start()
+  },
+  'its link is cut': ({ route }) => route.cut(),
+}
+
+for (const [cause, move] of Object.entries(MOVES)) {
+  withTwoRelays(`a member that moves to another relay as ${cause} is not taken for dead`, async ({ relays, pass }) => {
+    const [mover, watcher] = [join('mover', ...relays), join('watcher', relays[1])]
+    mover.bus.publish('t')
+    await pass(6000)
+    await move({ relays, pass, route: mover.route })
+    await pass(90_000)
+    expect([relays[1].connections.size, mover.gaps, watcher.gaps]).toEqual([2, [{ reason: 'reconnected' }], []])
+  })
+}
+
+withTwoRelays('a death is a gap, though a new process has the name on another relay', async ({ relays, pass }) => {
+  const [dead, watcher] = [join('a', relays[0]), join('watcher', relays[0])]
+  dead.bus.publish('t')
+  await pass(6000)
+  dead.route.kill()
+  join('a', relays[1])
+  await pass(90_000)
+  expect(watcher.gaps).toEqual([{ reason: 'silent', origin: 'a', type: 't' }])
+})
+
+withTwoRelays('a death is a gap, though the member had just reached another relay', async ({ relays, pass }) => {
+  const ways = relays.map((relay) => ({ up: true, connections: relay.connections, accept: relay.accept.bind(relay) }))
+  const [frozen, watcher] = [join('a', ...ways), join('watcher', relays[0])]
+  frozen.bus.publish('t')
+  await pass(6000)
+  for (const way of ways) way.up = false
+  frozen.route.cut()
+  await pass(54_000)
+  ways[1].up = true
+  while (!frozen.bus.connected) await pass(10)
+  frozen.route.state = 'swallows'
+  await pass(90_000)
+  expect(watcher.gaps).toEqual([{ reason: 'silent', origin: 'a', type: 't' }])
+})
