@@ -216,7 +216,8 @@ export async function runLinkHistory({ seed, writes }, advance) {
     else if (!troubled && kinds.length > 0) void trouble(pick(kinds))
   }
   while (troubled) await step(1000)
-  await step(has('member-kill') ? 70_000 : 20_000)
+  // A relay gives up on a member that has died or moved only after a minute, and that can be a gap.
+  await step(has('member-kill') || broker ? 70_000 : 20_000)
 
   const totals = judge(runs, faults)
   const isHarmless = kinds.every((kind) => HARMLESS.includes(kind))
