@@ -5,31 +5,30 @@ import { mapValues, quantile, table, target } from './figures.ts'
 import { startRelay, worker } from './measure.ts'
 import { KEYS, versionsTable } from './versions-table.ts'
 
-/** A write on the link takes far longer to simulate. */
-const PARTS = { pipes: 20, link: 2 }
+const PARTS = 20
 const WRITES_A_PART = 500_000
 /** More than a part has histories, so that no seed is used twice. */
 const SEEDS_A_PART = 10_000
 
 /** Runs the parts on every core, and returns their totals. */
-async function inParts(count, run) {
+async function inParts(run) {
   const parts = []
   let next = 0
   async function work() {
     const { call, kill } = worker('simulation-worker.ts')
-    while (next < count) {
+    while (next < PARTS) {
       const index = next++
       parts[index] = await run(call, 1000 + index * SEEDS_A_PART, index)
-      console.log(`Part ${index + 1} of ${count}: ${JSON.stringify(parts[index])}`)
+      console.log(`Part ${index + 1} of ${PARTS}: ${JSON.stringify(parts[index])}`)
     }
     kill()
   }
-  await Promise.all(Array.from({ length: Math.min(count, availableParallelism()) }, work))
+  await Promise.all(Array.from({ length: Math.min(PARTS, availableParallelism()) }, work))
   return { parts, sum: (figure) => parts.reduce((total, part) => total + part[figure], 0) }
 }
 
 export async function linkSimulation() {
-  const { parts, sum } = await inParts(PARTS.link, (call, seed) => call('simulateLinks', seed, WRITES_A_PART))
+  const { parts, sum } = await inParts((call, seed) => call('simulateLinks', seed, WRITES_A_PART))
   const needless = {}
   for (const [reason, count] of parts.flatMap((part) => Object.entries(part.needless)))
     needless[`needless gaps, ${reason}`] = (needless[`needless gaps, ${reason}`] ?? 0) + count
@@ -43,7 +42,7 @@ export async function linkSimulation() {
 
 export async function simulation() {
   // One part is enough to show that the faults bite.
-  const { parts, sum } = await inParts(PARTS.pipes, (call, seed, index) =>
+  const { parts, sum } = await inParts((call, seed, index) =>
     call('simulate', seed, WRITES_A_PART, { withPlain: index === 0 }),
   )
   const [first] = parts
