@@ -228,6 +228,8 @@ export class Hub {
 
   #left(session: Session): void {
     this.#context.observer?.left(session)
+    // One key is cheap to read, so this does not wait for the doubt. That repeats it, for a commit that lands late.
+    this.#say(...unfinished(session))
     this.#requests.left(session)
     this.#heartbeats.end(session)
     this.#roster.recount(session.name)

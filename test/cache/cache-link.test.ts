@@ -166,14 +166,25 @@ for (const hasBroker of [false, true]) {
       route.kill()
       return never()
     })
-    await pass(5000)
+    await pass(1000)
     expect(reader.cache.peek('3')).toEqual(NEW)
     await pass(90_000)
     expect(new Set(reader.cache.reads.flat())).toEqual(new Set(['3']))
   }
   const where = hasBroker ? 'on another relay' : 'on this relay'
-  withNetwork(`the key of a member ${where} that dies in its first update is fresh within 5 s`, body, { hasBroker })
+  withNetwork(`the key of a member ${where} that dies in its first update is fresh within 1 s`, body, { hasBroker })
 }
+
+withNetwork("a commit that lands after its writer's death is fresh within 5 s of that", async (network) => {
+  const { rows, reader, writer, pass } = network
+  void writer.cache.update('3', never)
+  await pass(100)
+  writer.route.kill()
+  await pass(3000)
+  rows.set('3', 'new')
+  await pass(2000)
+  expect(reader.cache.peek('3')).toEqual(NEW)
+})
 
 withNetwork('the death of a member that published by hand costs a re-read of that type alone', async (network) => {
   const { rows, cacheOn, fill, reader, writer, pass } = network
