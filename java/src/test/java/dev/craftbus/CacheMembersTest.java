@@ -125,8 +125,10 @@ class CacheMembersTest extends CacheFixture {
         cleanups.add(0, () -> List.of(route, last).forEach(each -> each.set(Route.Fault.NONE)));
         awaitFresh(cache, "k1", "new");
         awaitFresh(byHand, "hand0", "never announced");
+        // The relay announces the key as its writer leaves, and again for a commit that lands late.
+        until(() -> keysRead().size() > 1);
         assertEquals(fresh("old"), cache.peek("k2"));
-        assertEquals(List.of("k1"), keysRead());
+        assertEquals(List.of("k1", "k1"), keysRead());
         assertEquals(List.of(), heard);
     }
 
