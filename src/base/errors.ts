@@ -42,6 +42,9 @@ export function reasonOf(error: unknown): string {
   return error.message || (error as NodeJS.ErrnoException).code || error.name
 }
 
+/** An error's reason, to stand inside a sentence. */
+export const clauseOf = (error: unknown): string => reasonOf(error).replace(/\.$/, '')
+
 /** This process's fault, and not its peer's. A name lookup with no descriptor left says EBUSY. */
 export function isOutOfFiles(error: unknown): boolean {
   const { code, syscall } = Object(error) as NodeJS.ErrnoException

@@ -1,8 +1,8 @@
 // What the schema cannot see: how one part of a config bears on another.
 import { type Address, parseAddress, reaches } from '../base/address.ts'
+import type { Finding } from '../base/finding.ts'
 import type { Watch } from '../edges/outbox/watch.ts'
 import { OUTBOX_ORIGIN } from '../message/reserved.ts'
-import type { Finding } from '../observe/report.ts'
 import type { Settings } from './config-schema.ts'
 import type { TomlFile } from './toml-file.ts'
 

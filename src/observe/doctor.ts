@@ -1,3 +1,4 @@
+import type { Finding } from '../base/finding.ts'
 import { matches } from '../base/text.ts'
 import { checkBackends } from './checks/backends.ts'
 import { checkDepartures } from './checks/departures.ts'
@@ -6,7 +7,6 @@ import { checkOutbox } from './checks/outbox.ts'
 import { checkProxyFile } from './checks/proxy-file.ts'
 import { checkRelay } from './checks/relay.ts'
 import type { Facts } from './facts.ts'
-import type { Finding } from './report.ts'
 
 const CHECKS = [checkRelay, checkBackends, checkDepartures, checkMembers, checkProxyFile, checkOutbox]
 

@@ -1,5 +1,6 @@
 import type { Address } from '../base/address.ts'
-import type { Departure, Finding, OutboxStatus } from './report.ts'
+import type { Finding } from '../base/finding.ts'
+import type { Departure, OutboxStatus } from './report.ts'
 
 export const PROXY_NAMES = { velocity: 'Velocity', bungeecord: 'BungeeCord', gate: 'Gate' } as const
 

@@ -1,4 +1,4 @@
-import type { Finding } from './report.ts'
+import type { Finding } from '../base/finding.ts'
 
 /** Fewer than this with one cause are each told in full. */
 const MANY = 4

@@ -1,15 +1,6 @@
 // What the relay tells the command line and the status page. Types only: the page's build reads this file too.
 
-export interface Finding {
-  /** `<check>/<subject>`, as `doctor.ignore` takes it. */
-  id: string
-  /** A note is worth knowing, and may well be how the network is meant to be. */
-  level: 'fault' | 'note'
-  cause: string
-  fix: string
-  /** The members that it is about. Without this, those are the names in its id. */
-  members?: string[]
-}
+import type { Finding } from '../base/finding.ts'
 
 export interface BackendStatus {
   name: string

@@ -1,4 +1,4 @@
-import type { Problem } from './problem.ts'
+import type { Finding } from '../../base/finding.ts'
 
 const HOUR_MS = 3_600_000
 /** This much of what was not used may be used at once. */
@@ -17,7 +17,7 @@ export class Allowance {
     this.#share = share
   }
 
-  get problems(): Problem[] {
+  get problems(): Finding[] {
     const limits = Object.entries(this.limits).filter(([, limit]) => limit > 0)
     if (limits.length === 0) return []
     const list = limits.map(([resource, limit]) => `${limit} ${resource}`).join(' and ')

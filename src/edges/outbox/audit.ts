@@ -1,8 +1,9 @@
+import { clauseOf } from '../../base/errors.ts'
+import type { Finding } from '../../base/finding.ts'
 import { type Logger, log } from '../../base/logger.ts'
 import { every, within } from '../../base/timing.ts'
 import type { Hubs } from '../../relay/hubs.ts'
 import { problemsOf, unchecked } from './drift.ts'
-import { clauseOf, type Problem } from './problem.ts'
 import { type Entry, isAnnounced, type Survey, survey } from './survey.ts'
 import { type OutboxDatabase, TABLE } from './table.ts'
 import type { Watch } from './watch.ts'
@@ -26,7 +27,7 @@ interface TypeState {
 export async function inspect(
   database: OutboxDatabase,
   watches: readonly Watch[],
-): Promise<{ found?: Survey; problems: Problem[] }> {
+): Promise<{ found?: Survey; problems: Finding[] }> {
   try {
     const found = survey(
       database.dialect,
@@ -49,9 +50,9 @@ export class Audit {
   readonly #timer: NodeJS.Timeout
   readonly #startedAt = performance.now()
   /** From the last check that could be made. */
-  #found: Problem[] = []
+  #found: Finding[] = []
   /** Why the last one could not. */
-  #failure: Problem[] = []
+  #failure: Finding[] = []
   #types = new Map<string, TypeState>()
   #running: Promise<void> = Promise.resolve()
   #next: Promise<void> | undefined
@@ -70,7 +71,7 @@ export class Audit {
     void this.check()
   }
 
-  get problems(): Problem[] {
+  get problems(): Finding[] {
     return [...this.#found, ...this.#failure.filter(({ id }) => !this.#found.some((other) => other.id === id))]
   }
 

@@ -1,21 +1,21 @@
 // Says in words where a database differs from the config.
-import type { Problem } from './problem.ts'
+import type { Finding } from '../../base/finding.ts'
 import { PRINTED } from './sql-text.ts'
 import { type Entry, isOurs, lostColumnOf, type Survey } from './survey.ts'
 import { RUN_INSTALL, TABLE } from './table.ts'
 
 export const listOf = (names: string[]): string => [...new Set(names)].join(', ')
 
-export function unchecked(why: string, fix: string): Problem {
+export function unchecked(why: string, fix: string): Finding {
   return { id: 'outbox-unchecked', level: 'note', cause: `The triggers were not checked: ${why}.`, fix }
 }
 
-export function problemsOf(survey: Survey): Problem[] {
+export function problemsOf(survey: Survey): Finding[] {
   const all = [...survey.entries.flatMap((entry) => [...ofEntry(entry)]), ...ofTriggers(survey), ...ofRest(survey)]
   return all.filter(({ id }, at) => all.findIndex((other) => other.id === id) === at)
 }
 
-function* ofEntry({ watch: { table, type }, misfit, needs, outOfReach }: Entry): Generator<Problem> {
+function* ofEntry({ watch: { table, type }, misfit, needs, outOfReach }: Entry): Generator<Finding> {
   const id = `outbox-triggers/${table}/${type}`
   const unheard = `Changes to ${table} are not all announced as ${type}`
   if (misfit) {
@@ -39,7 +39,7 @@ function* ofEntry({ watch: { table, type }, misfit, needs, outOfReach }: Entry):
   }
 }
 
-function* ofTriggers({ schema, obsolete, unlisted, entries }: Survey): Generator<Problem> {
+function* ofTriggers({ schema, obsolete, unlisted, entries }: Survey): Generator<Finding> {
   const ours = schema.triggers.filter(isOurs)
   for (const { definer } of ours) {
     if (!definer || definer.state === 'sound') continue
@@ -74,7 +74,7 @@ function* ofTriggers({ schema, obsolete, unlisted, entries }: Survey): Generator
   }
 }
 
-function* ofRest({ schema, outbox, keeper, entries }: Survey): Generator<Problem> {
+function* ofRest({ schema, outbox, keeper, entries }: Survey): Generator<Finding> {
   const hidden = entries.flatMap((entry) => entry.hidden)
   if (hidden.length > 0) {
     const fix =

@@ -1,7 +1,6 @@
-import { CraftbusError, reasonOf } from '../../base/errors.ts'
+import { CraftbusError, clauseOf, reasonOf } from '../../base/errors.ts'
 import { listOf } from './drift.ts'
 import { obstacles, type Plan, planInstall, planRemove, refuse, unfitAsDefiner } from './plan.ts'
-import { clauseOf } from './problem.ts'
 import type { Account, Schema } from './schema.ts'
 import { blindSql, rowTriggers } from './sql-text.ts'
 import { type Survey, survey } from './survey.ts'

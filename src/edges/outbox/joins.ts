@@ -1,9 +1,9 @@
 // A trigger that read the joined table would lock its rows, and so deadlock writers, or else miss a row that joined
 // meanwhile. So it writes only its own row's key, and the relay looks the others up after the commit.
 import { reasonOf } from '../../base/errors.ts'
+import type { Finding } from '../../base/finding.ts'
 import { type Logger, log } from '../../base/logger.ts'
 import { GAP } from '../../message/reserved.ts'
-import type { Problem } from './problem.ts'
 import type { OutboxTable, Row } from './table.ts'
 import { digestOf, type Watch } from './watch.ts'
 
@@ -37,7 +37,7 @@ export class Joins {
     this.#logger = logger
   }
 
-  get problems(): Problem[] {
+  get problems(): Finding[] {
     const fix = "Give the relay's account SELECT on that table, or correct via in [[outbox.tables]]."
     return [...this.#failures]
       .filter(([table]) => this.#watches().some(({ via }) => via?.table === table))

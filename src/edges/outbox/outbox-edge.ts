@@ -1,11 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises'
+import { clauseOf } from '../../base/errors.ts'
+import type { Finding } from '../../base/finding.ts'
 import { type Logger, log } from '../../base/logger.ts'
 import { backoff, every, within } from '../../base/timing.ts'
 import type { Hubs } from '../../relay/hubs.ts'
 import { Audit } from './audit.ts'
 import { Joins } from './joins.ts'
 import { rest } from './polling.ts'
-import { clauseOf, type Problem } from './problem.ts'
 import { Reader } from './reader.ts'
 import { Rejections } from './rejections.ts'
 import type { OutboxDatabase, OutboxTable } from './table.ts'
@@ -79,7 +80,7 @@ export class OutboxEdge {
   }
 
   /** What the doctor should know besides the role. */
-  get problems(): Problem[] {
+  get problems(): Finding[] {
     return [...this.audit.problems, ...this.#joins.problems, ...this.#database.allowances.reading.problems]
   }
 

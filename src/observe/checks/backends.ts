@@ -1,8 +1,8 @@
 import { formatAddress, isLoopback } from '../../base/address.ts'
+import type { Finding } from '../../base/finding.ts'
 import { count } from '../../base/text.ts'
 import { OLDEST_PROTOCOL } from '../../protocol/versions.ts'
 import { type BackendFacts, type Facts, isLinked } from '../facts.ts'
-import type { Finding } from '../report.ts'
 
 type Live = NonNullable<BackendFacts['live']>
 

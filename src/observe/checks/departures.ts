@@ -1,6 +1,7 @@
+import type { Finding } from '../../base/finding.ts'
 import { RECENT_MS } from '../../base/timing.ts'
 import type { Facts } from '../facts.ts'
-import type { Departure, Finding } from '../report.ts'
+import type { Departure } from '../report.ts'
 
 const MANY_CRASHES = 3
 

@@ -1,7 +1,8 @@
 // Whoever is on the bus, by link or through players.
+
+import type { Finding } from '../../base/finding.ts'
 import { clip, count } from '../../base/text.ts'
 import { type Facts, isLinked } from '../facts.ts'
-import type { Finding } from '../report.ts'
 import { isCrashLooping } from './departures.ts'
 
 export function* checkMembers(facts: Facts): Generator<Finding> {

@@ -1,6 +1,6 @@
+import type { Finding } from '../../base/finding.ts'
 import { OUTBOX_ORIGIN } from '../../message/reserved.ts'
 import type { Facts } from '../facts.ts'
-import type { Finding } from '../report.ts'
 
 /** Four seconds' work for a healthy reader. */
 const LARGE_BACKLOG = 100_000

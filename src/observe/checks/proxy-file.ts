@@ -1,7 +1,7 @@
 import { type Address, formatAddress, isLoopback, reachable, reaches } from '../../base/address.ts'
+import type { Finding } from '../../base/finding.ts'
 import { matches } from '../../base/text.ts'
 import { type BackendFacts, type Facts, isLinked, PROXY_NAMES } from '../facts.ts'
-import type { Finding } from '../report.ts'
 
 export function* checkProxyFile(facts: Facts): Generator<Finding> {
   const { proxyEntries: entries, unixEntries = [], proxy, relay, backends } = facts

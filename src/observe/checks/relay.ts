@@ -1,5 +1,5 @@
+import type { Finding } from '../../base/finding.ts'
 import type { Facts } from '../facts.ts'
-import type { Finding } from '../report.ts'
 
 export const RELOAD = 'Send the relay SIGHUP, or type "reload" in its console. Its log says whether that worked.'
 

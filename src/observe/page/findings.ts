@@ -1,6 +1,7 @@
+import type { Finding } from '../../base/finding.ts'
 import { count, printable } from '../../base/text.ts'
 import { type FindingGroup, groupFindings } from '../finding-groups.ts'
-import type { Finding, Status } from '../report.ts'
+import type { Status } from '../report.ts'
 import { byId, fill, folded, html, setText } from './dom.ts'
 
 function told({ cause, fix }: Finding): HTMLElement[] {

@@ -1,7 +1,9 @@
 // What to say of each server, service and edge, and which group it stands in.
+
+import type { Finding } from '../../base/finding.ts'
 import { count, duration } from '../../base/text.ts'
 import { PARTINGS } from '../event-text.ts'
-import type { BackendStatus, Departure, Finding, OutboxStatus, ServiceStatus, Status } from '../report.ts'
+import type { BackendStatus, Departure, OutboxStatus, ServiceStatus, Status } from '../report.ts'
 
 export interface Tile {
   name: string
