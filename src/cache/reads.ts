@@ -1,5 +1,6 @@
 // The user's `load` or `loadMany`, as one kind of function.
 import { CraftbusError } from '../base/errors.ts'
+import { groupBy } from '../base/group-by.ts'
 import { clip } from '../base/text.ts'
 import { looseForm } from './keys.ts'
 
@@ -44,7 +45,7 @@ async function respelt<Value>(
   missing: string[],
   read: Read<Value>,
 ): Promise<Rows<Value>> {
-  const [asked, returned] = [byLooseForm(keys), byLooseForm(rows.keys())]
+  const [asked, returned] = [groupBy(keys, looseForm), groupBy(rows.keys(), (key) => looseForm(String(key)))]
   const answersOnlyWhatWasAsked = [...returned.keys()].every((form) => asked.has(form))
   const found = new Map(rows)
   for (const key of missing) {
@@ -63,13 +64,4 @@ async function respelt<Value>(
     }
   }
   return found as Rows<Value>
-}
-
-function byLooseForm(keys: Iterable<string>): Map<string, string[]> {
-  const groups = new Map<string, string[]>()
-  for (const key of keys) {
-    const form = looseForm(String(key))
-    groups.set(form, [...(groups.get(form) ?? []), key])
-  }
-  return groups
 }

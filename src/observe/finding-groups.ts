@@ -1,4 +1,5 @@
 import type { Finding } from '../base/finding.ts'
+import { groupBy } from '../base/group-by.ts'
 
 /** Fewer than this with one cause are each told in full. */
 const MANY = 4
@@ -19,14 +20,7 @@ function likenessOf({ id, level, cause }: Finding): string {
 
 /** So that 300 empty servers do not bury the one that is down. */
 export function groupFindings(findings: Finding[]): FindingGroup[] {
-  const byCause = new Map<string, Finding[]>()
-  for (const finding of findings) {
-    const key = likenessOf(finding)
-    byCause.set(key, [...(byCause.get(key) ?? []), finding])
-  }
-  return [...byCause.values()].flatMap((same) =>
-    same.length < MANY
-      ? same.map((first) => ({ first, alike: [] }))
-      : { first: same[0] as Finding, alike: same.slice(1) },
+  return [...groupBy(findings, likenessOf).values()].flatMap((same) =>
+    same.length < MANY ? same.map((first) => ({ first, alike: [] })) : { first: same[0], alike: same.slice(1) },
   )
 }

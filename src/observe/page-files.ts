@@ -15,7 +15,7 @@ const SCRIPTS = [
   'feed-row',
 ]
   .map((name) => `observe/page/${name}.js`)
-  .concat('base/text.js', 'observe/finding-groups.js', 'observe/event-text.js')
+  .concat('base/group-by.js', 'base/text.js', 'observe/finding-groups.js', 'observe/event-text.js')
 
 const FILES = new Map<string, { path: string; type: string }>([
   ['/', { path: 'assets/index.html', type: 'text/html' }],

@@ -1,4 +1,5 @@
 import type { RowDataPacket } from 'mysql2/promise'
+import { groupBy } from '../../base/group-by.ts'
 import { Accounts, accountName } from './mysql-accounts.ts'
 import type { MysqlConnection } from './mysql-connection.ts'
 import type { ForeignKey, InstalledTrigger, Schema, Table } from './schema.ts'
@@ -25,21 +26,11 @@ const ACTIONS = ['CASCADE', 'SET NULL', 'SET DEFAULT']
 
 type Group = [RowDataPacket, ...RowDataPacket[]]
 
-function grouped(rows: RowDataPacket[], idOf: (row: RowDataPacket) => string): Map<string, Group> {
-  const groups = new Map<string, Group>()
-  for (const row of rows) {
-    const group = groups.get(idOf(row))
-    if (group) group.push(row)
-    else groups.set(idOf(row), [row])
-  }
-  return groups
-}
-
 const namesIn = (rows: RowDataPacket[] = []): string[] => rows.map(({ name }) => String(name))
 
 export async function readMysqlSchema({ query }: MysqlConnection): Promise<Schema> {
   const accounts = await Accounts.read(query)
-  const columns = grouped(await query(COLUMNS), ({ owner }) => owner)
+  const columns = groupBy(await query(COLUMNS), ({ owner }) => owner)
   const tables = new Map<string, Table>()
   for (const { name, kind, created, transactions } of await query(TABLES)) {
     tables.set(accounts.fold(name), {
@@ -76,7 +67,7 @@ export async function readMysqlSchema({ query }: MysqlConnection): Promise<Schem
 
 async function readForeignKeys(query: MysqlConnection['query']): Promise<ForeignKey[]> {
   const read = async (sql: string): Promise<Group[]> => [
-    ...grouped(await query(sql), ({ owner, id }) => JSON.stringify([owner, id])).values(),
+    ...groupBy(await query(sql), ({ owner, id }) => JSON.stringify([owner, id])).values(),
   ]
   const keys = (await read(KEYS)).filter(([key]) => ACTIONS.includes(key.onDelete) || ACTIONS.includes(key.onUpdate))
   const indexes = keys.length > 0 ? await read(INDEXES) : []

@@ -1,3 +1,4 @@
+import { groupBy } from '../../base/group-by.ts'
 import { printable } from '../../base/text.ts'
 import type { Status } from '../report.ts'
 import { byId, fill, html } from './dom.ts'
@@ -46,13 +47,9 @@ export class NetworkView {
 
   #draw(): void {
     const wanted = this.#search.value.trim().toLowerCase()
-    const members = new Map<string, Tile[]>([[PROBLEMS, []]])
-    for (const tile of this.#tiles) {
-      if (!`${tile.name} ${tile.detail}`.toLowerCase().includes(wanted)) continue
-      const title = tile.health === 'bad' || tile.health === 'warn' ? PROBLEMS : tile.group
-      members.set(title, [...(members.get(title) ?? []), tile])
-    }
-    const shown = [...members]
+    const matching = this.#tiles.filter(({ name, detail }) => `${name} ${detail}`.toLowerCase().includes(wanted))
+    const groups = groupBy(matching, ({ health, group }) => (health === 'bad' || health === 'warn' ? PROBLEMS : group))
+    const shown = [...new Map<string, Tile[]>([[PROBLEMS, []], ...groups])]
       .filter(([, tiles]) => tiles.length > 0)
       .map(([title, tiles]) => this.#drawGroup(title, tiles, wanted !== ''))
     const network = byId('network')
