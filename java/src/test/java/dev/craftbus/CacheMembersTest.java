@@ -11,23 +11,12 @@ import java.net.http.HttpResponse;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.Semaphore;
-import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 
 /** What a cache hears under its own name, and what another member's death costs it. */
-class CacheMembersTest extends CacheFixture {
+class CacheMembersTest extends LinkedCacheFixture {
     private final List<Object> heard = new CopyOnWriteArrayList<>();
     private final Semaphore commit = new Semaphore(0);
-    private TestRelay relay;
-
-    @BeforeEach
-    void startRelay() throws IOException {
-        relay = relay("");
-    }
-
-    private MessageBus member(String serverId) {
-        return member(relay.link(), serverId);
-    }
 
     /** Returns once the row is written, and the save has yet to end. */
     private void beginSave(SyncedCache<String> cache, String key) {

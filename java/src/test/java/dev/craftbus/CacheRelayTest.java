@@ -19,23 +19,11 @@ import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.stream.IntStream;
-import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-class CacheRelayTest extends CacheFixture {
-    private TestRelay relay;
-
-    @BeforeEach
-    void startRelay() throws IOException {
-        relay = relay("");
-    }
-
-    private MessageBus member(String serverId) {
-        return member(relay.link(), serverId);
-    }
-
+class CacheRelayTest extends LinkedCacheFixture {
     @Test
     void updatesFailedSavesAndPlainMessagesReachAnotherMember() {
         MessageBus bus = member("writer");
