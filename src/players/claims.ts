@@ -4,13 +4,6 @@ export interface Player {
   readonly serverId: string
 }
 
-export interface DirectoryEvents {
-  join: [Player]
-  /** `from` is the server that the player was on. */
-  move: [Player & { readonly from: string }]
-  leave: [Player]
-}
-
 /** One server's word that it has a player. Its `turn` is above that of every claim to them that the server knew of. */
 export interface Claim {
   readonly player: Player
@@ -19,7 +12,8 @@ export interface Claim {
   readonly since: number
 }
 
-type Emit = <Event extends keyof DirectoryEvents>(event: Event, ...value: DirectoryEvents[Event]) => void
+/** Gets a player as they were and as they are. One of the two may be missing. */
+type Changed = (id: string, before: Player | undefined, after: Player | undefined) => void
 
 export const idOf = (uuid: string): string => uuid.toLowerCase().replaceAll('-', '')
 
@@ -30,11 +24,11 @@ const byRank = (a: Claim, b: Claim): number => b.turn - a.turn || (a.player.serv
 export class Claims {
   readonly #byId = new Map<string, readonly Claim[]>()
   readonly #idsByName = new Map<string, Set<string>>()
-  readonly #emit: Emit
+  readonly #changed: Changed
   #closed = false
 
-  constructor(emit: Emit) {
-    this.#emit = emit
+  constructor(changed: Changed) {
+    this.#changed = changed
   }
 
   get size(): number {
@@ -50,8 +44,8 @@ export class Claims {
   }
 
   find(uuidOrName: string): Player | undefined {
-    const [id] = this.#idsByName.get(uuidOrName.toLowerCase()) ?? []
-    return (this.best(idOf(uuidOrName)) ?? (id === undefined ? undefined : this.best(id)))?.player
+    const namesakes = Array.from(this.#idsByName.get(uuidOrName.toLowerCase()) ?? [], (id) => this.best(id)?.player)
+    return this.best(idOf(uuidOrName))?.player ?? namesakes.find((each) => each?.name === uuidOrName) ?? namesakes[0]
   }
 
   players(): Player[] {
@@ -67,10 +61,7 @@ export class Claims {
     else this.#byId.delete(id)
     const after = claims[0]?.player
     if (before?.name !== after?.name) this.#rename(id, before?.name.toLowerCase(), after?.name.toLowerCase())
-    if (before && after) {
-      if (before.serverId !== after.serverId) this.#emit('move', { ...after, from: before.serverId })
-    } else if (after) this.#emit('join', after)
-    else if (before) this.#emit('leave', before)
+    if (before?.serverId !== after?.serverId) this.#changed(id, before, after)
   }
 
   /** It is empty from here on, even if a listener closes it halfway through a list. */

@@ -8,6 +8,7 @@ export class Copy {
   /** It is dropped then, unless its directory has spoken. */
   dropAt = Infinity
   wantedAt = -Infinity
+  heardAt = -Infinity
   readonly #serverId: string
   readonly #replace: Replace
   readonly #claims = new Map<string, Claim>()
@@ -24,9 +25,14 @@ export class Copy {
     return this.#version < this.#latest
   }
 
+  get isEmpty(): boolean {
+    return this.#claims.size === 0
+  }
+
   hear(note: Required<Note>): void {
     const { op, version, rows } = note
     this.dropAt = Infinity
+    this.heardAt = performance.now()
     this.#latest = Math.max(this.#latest, version)
     if (op === 'list' && version > this.#version) this.#takePart(note)
     else if (op === 'change' && version === this.#version + 1) {

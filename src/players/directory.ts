@@ -5,8 +5,9 @@ import { clip, printable } from '../base/text.ts'
 import type { RequestOptions } from '../bus/asking.ts'
 import type { MessageBus } from '../bus/message-bus.ts'
 import type { Topic } from '../bus/topic.ts'
-import { Claims, type DirectoryEvents, type Player } from './claims.ts'
+import { Claims, type Player } from './claims.ts'
 import { Exchange } from './exchange.ts'
+import { type DirectoryEvents, Movements } from './movements.ts'
 
 const MAX_LENGTH = 64
 
@@ -16,6 +17,7 @@ export class PlayerDirectory extends EventEmitter<DirectoryEvents> {
   readonly logger: Logger
   readonly #bus: MessageBus
   readonly #claims: Claims
+  readonly #movements: Movements
   readonly #exchange: Exchange
 
   constructor(bus: MessageBus) {
@@ -23,7 +25,8 @@ export class PlayerDirectory extends EventEmitter<DirectoryEvents> {
     if (!bus.track) throw new CraftbusError('INVALID_ARGUMENT', 'A player directory needs a bus without track: false')
     this.logger = bus.logger
     this.#bus = bus
-    this.#claims = new Claims((event, ...[player]) => bus.emitOn(this, event, player))
+    this.#movements = new Movements((event, ...[player]) => this.closed || bus.emitOn(this, event, player))
+    this.#claims = new Claims((id, before, after) => this.#movements.changed(id, before, after))
     this.#exchange = new Exchange(bus, this.#claims)
   }
 
@@ -38,7 +41,7 @@ export class PlayerDirectory extends EventEmitter<DirectoryEvents> {
     return this.#exchange.own.add(requireText('uuid', uuid), requireText('name', name))
   }
 
-  /** By UUID, with or without dashes, or by name in any case. */
+  /** By UUID, with or without dashes, or by name in any case. Of names that differ only in case, an exact one wins. */
   find(player: string): Player | undefined {
     return this.#claims.find(String(player))
   }
@@ -77,6 +80,7 @@ export class PlayerDirectory extends EventEmitter<DirectoryEvents> {
   close(): void {
     if (this.closed) return
     this.#claims.close()
+    this.#movements.close()
     this.#exchange.close()
   }
 }

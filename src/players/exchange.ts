@@ -7,12 +7,15 @@ import type { Claims } from './claims.ts'
 import { Copy } from './copy.ts'
 import { GATHER_MS } from './gatherer.ts'
 import { PLAYERS, readNote } from './notes.ts'
-import { OwnList } from './own-list.ts'
+import { OwnList, REPEAT_MS } from './own-list.ts'
 
 const MEND_MS = 100
 const WANT_AGAIN_MS = 2000
-/** For a directory to answer: after a gap, when its server may be relinking, and once its server has a newer one. */
-const ANSWER_MS = { gap: 10_000, replaced: GATHER_MS + 100 }
+/** For a directory to answer: when its server may be relinking, once its server has a newer one, and beside a twin. */
+const ANSWER_MS = { alone: 10_000, replaced: GATHER_MS + 100, twin: 3000 }
+/** A directory that lists players is asked whether it still runs after this much silence. */
+const SILENCE_MS = { alone: 1.5 * REPEAT_MS, twin: 2000 }
+const AUDIT_MS = 1000
 const MAX_DEPARTED = 16_384
 
 /** Keeps a copy of every other directory's list. Each list has a version, so a copy knows when it must ask again. */
@@ -25,6 +28,7 @@ export class Exchange {
   /** Those that had a directory. One that returns may not know that it was away. */
   readonly #departed = new LRUCache<string, true>({ maxSize: MAX_DEPARTED, sizeCalculation: () => 1 })
   readonly #detach: () => void
+  readonly #auditor: NodeJS.Timeout
   /** It runs only while something is amiss. */
   #mender: NodeJS.Timeout | undefined
   #askedAt = -Infinity
@@ -45,12 +49,14 @@ export class Exchange {
       unwatch()
       bus.off('join', onJoin).off('leave', onLeave).off('ready', onReady)
     }
+    this.#auditor = every(AUDIT_MS, bus.logger, 'Auditing the player directory', () => this.#audit())
     if (bus.registered) this.#start()
   }
 
   close(): void {
     this.#detach()
     this.own.close()
+    clearInterval(this.#auditor)
     clearInterval(this.#mender)
     // A listener may close it in the middle of mending, which must then find nothing more to mend.
     for (const runs of this.#copies.values()) runs.clear()
@@ -69,7 +75,7 @@ export class Exchange {
     this.#askedAt = now
     this.own.isTold = true
     this.own.say({ op: 'ask' })
-    for (const runs of this.#copies.values()) this.#expectAnswer(runs, now + ANSWER_MS.gap)
+    for (const runs of this.#copies.values()) this.#expectAnswer(runs, now + ANSWER_MS.alone)
   }
 
   #expectAnswer(runs: Map<string, Copy>, by: number): void {
@@ -117,6 +123,21 @@ export class Exchange {
     })
     runs.set(run, copy)
     return copy
+  }
+
+  /** The bus reports a leave only when the last process with a server's id ends, so an earlier one shows only by silence. */
+  #audit(): void {
+    if (!this.#bus.connected) return
+    const now = performance.now()
+    this.own.repeatState()
+    for (const [serverId, runs] of this.#copies) {
+      const company = runs.size > 1 ? 'twin' : 'alone'
+      const isSuspect = ({ isEmpty, dropAt, heardAt }: Copy): boolean =>
+        !isEmpty && dropAt === Infinity && now - heardAt >= SILENCE_MS[company]
+      if (![...runs.values()].some(isSuspect)) continue
+      this.#expectAnswer(runs, now + ANSWER_MS[company])
+      this.own.say({ op: 'ask' }, serverId)
+    }
   }
 
   #want(serverId: string, copy: Copy): void {

@@ -5,6 +5,9 @@ import { type Claim, type Claims, idOf, type Player } from './claims.ts'
 import { Gatherer } from './gatherer.ts'
 import { inParts, MAX_PLAYERS, type Note, PLAYERS, type Row, rowOf } from './notes.ts'
 
+/** A list with players repeats its version this often, which spares every other directory asking whether it still runs. */
+export const REPEAT_MS = 30_000
+
 /** This server's players, and all that it tells the other directories. */
 export class OwnList {
   /** False once a note could not be sent, until an `ask` has been. */
@@ -19,6 +22,7 @@ export class OwnList {
   /** This tick's changes, which leave together. */
   readonly #changed = new Map<string, Player>()
   #version = 0
+  #toldAllAt = -Infinity
 
   constructor(bus: MessageBus, claims: Claims, unsent: () => void) {
     this.#bus = bus
@@ -44,10 +48,15 @@ export class OwnList {
       this.#claim(own.player, own.since, rival.turn)
   }
 
+  repeatState(): void {
+    if (this.#own.size > 0 && performance.now() - this.#toldAllAt >= REPEAT_MS) this.say({ op: 'state' })
+  }
+
   /** To one member, or else to all. */
   say(note: Omit<Note, 'run' | 'version'>, to?: string): void {
     const bus = this.#bus
     const payload = JSON.stringify({ ...note, run: this.#run, version: this.#version })
+    if (to === undefined) this.#toldAllAt = performance.now()
     // A bus that is not registered would log each one, and says `ready` when it is.
     if (bus.registered && (to === undefined ? bus.publish(PLAYERS, payload) : bus.send(to, PLAYERS, payload))) return
     this.isTold = false

@@ -14,11 +14,13 @@ test('a directory that a listener closes asks for no more lists', () =>
     await pass(1000)
     const players = new PlayerDirectory(hub)
     const left = []
-    players.on('leave', ({ name }) => left.push(name) && players.close())
+    players.add({ uuid: 'uuid', name: 'Alex' })
+    // Dropping the copy of the old run moves Alex back here, in the middle of mending.
+    players.on('move', ({ name, from }) => from === 'restarts' && left.push(name) && players.close())
     const asked = []
     silent.subscribe(PLAYERS, ({ payload }) => asked.push(JSON.parse(payload).op))
     const say = (bus, note) => bus.publish(PLAYERS, JSON.stringify(note))
-    say(restarts, { op: 'change', run: 'old', version: 1, rows: [['uuid', 'Alex', 1, 0]] })
+    say(restarts, { op: 'change', run: 'old', version: 1, rows: [['uuid', 'Alex', 5, 0]] })
     say(restarts, { op: 'state', run: 'new', version: 0 })
     say(silent, { op: 'state', run: 'ahead', version: 5 })
     await pass(1000)

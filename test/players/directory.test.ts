@@ -48,7 +48,7 @@ withThree('a player is found by UUID or name in any spelling, until they are rem
   for (const spelling of ['notch', 'NOTCH', NOTCH.uuid, NOTCH.uuid.replaceAll('-', '').toUpperCase()])
     expect(bot.players.find(spelling)).toEqual({ ...NOTCH, serverId: 'hub' })
   remove()
-  await pass(10)
+  await pass(3010)
   expect([bot.players.find('notch'), bot.players.list(), bot.events]).toEqual([
     undefined,
     [],
@@ -73,6 +73,76 @@ withThree('in a switch the later join wins, and everyone sees one move', async (
     expect(events).toEqual(['join Notch hub', 'move Notch game', 'move Notch hub'])
 })
 
+withThree('a quit and a join elsewhere within 3 s are one move, and the list is exact meanwhile', async (all) => {
+  const { hub, game, bot, pass } = all
+  const quit = hub.players.add(NOTCH)
+  await pass(10)
+  quit()
+  await pass(2900)
+  for (const { players } of [hub, game, bot]) expect([players.find('notch'), players.list()]).toEqual([undefined, []])
+  const moves = []
+  bot.players.on('move', (move) => moves.push(move))
+  game.players.add(NOTCH)
+  await pass(10_000)
+  for (const { events } of [hub, game, bot]) expect(events).toEqual(['join Notch hub', 'move Notch game'])
+  expect(moves).toEqual([{ ...NOTCH, serverId: 'game', from: 'hub' }])
+})
+
+withThree('a later join, or one on the same server, follows a leave', async ({ hub, game, bot, pass }) => {
+  for (const [{ players }, awayMs] of [
+    [hub, 3100],
+    [game, 100],
+  ]) {
+    const quit = players.add(NOTCH)
+    await pass(10)
+    quit()
+    await pass(awayMs)
+  }
+  game.players.add(NOTCH)
+  await pass(10_000)
+  expect(bot.events).toEqual([
+    'join Notch hub',
+    'leave Notch hub',
+    'join Notch game',
+    'leave Notch game',
+    'join Notch game',
+  ])
+})
+
+withThree('of names that differ only in case, the exact one wins', async ({ hub, game, bot, pass }) => {
+  hub.players.add({ uuid: 'upper', name: 'Morgan' })
+  const quit = game.players.add({ uuid: 'lower', name: 'morgan' })
+  await pass(10)
+  expect(['Morgan', 'morgan'].map((name) => bot.players.find(name).uuid)).toEqual(['upper', 'lower'])
+  quit()
+  await pass(10)
+  expect(bot.players.find('morgan').uuid).toBe('upper')
+})
+
+withThree('the players of a process leave when it ends after its replacement has started', async (all) => {
+  const { start, hub, bot, pass } = all
+  for (const player of crowd(30, 'old')) hub.players.add(player)
+  start('hub').players.add(NOTCH)
+  await pass(60_000)
+  expect([bot.players.count(), bot.events.length]).toEqual([31, 31])
+  hub.route.kill()
+  await pass(6500)
+  expect(places(bot)).toEqual(['Notch hub'])
+})
+
+withThree('so do they if the other process with its id has no directory', async ({ relay, hub, bot, pass }) => {
+  hub.players.add(NOTCH)
+  void new MessageBus(new VirtualRoute(relay), CHANNEL, 'hub', { logger: recorder() }).register()
+  await pass(1000)
+  const asked = []
+  hub.bus.subscribe('craftbus.players', ({ payload }) => asked.push(payload))
+  await pass(200_000)
+  expect([places(bot), asked]).toEqual([['Notch hub'], []])
+  hub.route.kill()
+  await pass(57_000)
+  expect(places(bot)).toEqual([])
+})
+
 withThree('a server that has only just started still wins a switch', async ({ start, hub, bot, pass }) => {
   for (const _ of numbers(5)) hub.players.add(NOTCH)
   await pass(1000)
@@ -87,6 +157,8 @@ withThree("a killed server's players are gone within a second", async ({ hub, bo
   await pass(10)
   hub.route.kill()
   await pass(800)
+  expect(places(bot)).toEqual([])
+  await pass(3000)
   expect(bot.events).toEqual(['join Notch hub', 'leave Notch hub'])
 })
 
@@ -97,6 +169,8 @@ withThree('so are those of one that is back under its name before it is missed',
   await pass(200)
   start('hub')
   await pass(800)
+  expect(places(bot)).toEqual([])
+  await pass(3000)
   expect(bot.events).toEqual(['join Notch hub', 'leave Notch hub'])
 })
 
@@ -160,7 +234,7 @@ withThree('close takes its players away, and a worker with none takes nobody els
   start('hub')
   await pass(3000)
   game.players.close()
-  await pass(10)
+  await pass(3010)
   expect([places(bot), game.players.count(), bot.events.length]).toEqual([['Notch hub'], 0, 3])
   expect(() => game.players.add(NOTCH)).toThrow(/closed/)
 })

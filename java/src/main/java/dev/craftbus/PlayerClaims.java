@@ -50,10 +50,15 @@ final class PlayerClaims {
     }
 
     Optional<Player> find(String uuidOrName) {
+        List<Player> namesakes = idsByName.getOrDefault(uuidOrName.toLowerCase(Locale.ROOT), List.of()).stream()
+                .flatMap(id -> best(id).map(Claim::player).stream())
+                .toList();
         return best(idOf(uuidOrName))
-                .or(() -> Optional.ofNullable(idsByName.get(uuidOrName.toLowerCase(Locale.ROOT)))
-                        .flatMap(ids -> best(ids.get(0))))
-                .map(Claim::player);
+                .map(Claim::player)
+                .or(() -> namesakes.stream()
+                        .filter(player -> player.name().equals(uuidOrName))
+                        .findFirst())
+                .or(() -> namesakes.stream().findFirst());
     }
 
     List<Player> players() {

@@ -16,6 +16,7 @@ final class PlayerCopy {
     double dropAt = NEVER;
 
     double wantedAt = LONG_AGO;
+    private double heardAt = LONG_AGO;
     private final PlayerOwnList own;
     private final Map<String, Claim> claims = new HashMap<>();
     private final Map<Long, List<Row>> arrivedParts = new LinkedHashMap<>();
@@ -31,7 +32,13 @@ final class PlayerCopy {
         return version < latest;
     }
 
+    /** It lists players, has been silent since then, and has not been asked why. */
+    boolean isSuspect(double silentSince) {
+        return !claims.isEmpty() && dropAt == NEVER && heardAt <= silentSince;
+    }
+
     void hear(PlayerNote note) {
+        heardAt = PlayerThread.now();
         dropAt = NEVER;
         latest = Math.max(latest, note.version());
         if (note.op().equals("list") && note.version() > version) takePart(note);

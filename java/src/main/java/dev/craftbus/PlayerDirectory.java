@@ -49,7 +49,7 @@ public final class PlayerDirectory implements AutoCloseable {
     private final Listeners<Player> join;
     private final Listeners<Move> move;
     private final Listeners<Player> leave;
-    private final PlayerClaims claims = new PlayerClaims(this::changed);
+    private final PlayerClaims claims;
     private final PlayerExchange exchange;
 
     /** @throws IllegalArgumentException for a bus that does not track members */
@@ -60,7 +60,11 @@ public final class PlayerDirectory implements AutoCloseable {
         join = new Listeners<>("A listener for players who join", log);
         move = new Listeners<>("A listener for players who move", log);
         leave = new Listeners<>("A listener for players who leave", log);
-        exchange = new PlayerExchange(bus, claims);
+        var thread = new PlayerThread(bus.member());
+        var movements = new PlayerMovements(
+                thread, player -> emit(join, player), moved -> emit(move, moved), player -> emit(leave, player));
+        claims = new PlayerClaims(movements::changed);
+        exchange = new PlayerExchange(bus, claims, thread);
         exchange.attach();
     }
 
@@ -77,7 +81,7 @@ public final class PlayerDirectory implements AutoCloseable {
         return find(player.toString());
     }
 
-    /** By UUID, with or without dashes, or by name in any case. */
+    /** By UUID, with or without dashes, or by name in any case. Of names that differ only in case, an exact one wins. */
     public Optional<Player> find(String player) {
         return claims.find(player);
     }
@@ -99,6 +103,7 @@ public final class PlayerDirectory implements AutoCloseable {
         return listen(move, listener);
     }
 
+    /** It runs 3 s after the player has left {@link #list}. If they join another server by then, that is a move instead. */
     public Runnable onLeave(Consumer<Player> listener) {
         return listen(leave, listener);
     }
@@ -146,12 +151,6 @@ public final class PlayerDirectory implements AutoCloseable {
         return listeners.add(event -> {
             if (!claims.closed()) listener.accept(event);
         });
-    }
-
-    private void changed(Player before, Player after) {
-        if (before == null) emit(join, after);
-        else if (after == null) emit(leave, before);
-        else if (!before.serverId().equals(after.serverId())) emit(move, new Move(after, before.serverId()));
     }
 
     private <T> void emit(Listeners<T> listeners, T event) {

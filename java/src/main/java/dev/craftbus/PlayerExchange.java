@@ -18,11 +18,18 @@ import java.util.concurrent.CopyOnWriteArrayList;
 final class PlayerExchange {
     private static final long MEND_MS = 100;
     private static final long WANT_AGAIN_MS = 2000;
-    /** For a directory to answer after a gap, when its server may be relinking. */
-    private static final long GAP_ANSWER_MS = 10_000;
+    /** For a directory to answer when its server may be relinking. */
+    private static final long ANSWER_MS = 10_000;
     /** The same, once its server has a newer one. */
     private static final long REPLACED_ANSWER_MS = PlayerThread.GATHER_MS + 100;
 
+    /** The same, beside a twin. */
+    private static final long TWIN_ANSWER_MS = 3000;
+    /** A directory that lists players is asked whether it still runs after this much silence. */
+    private static final long SILENCE_MS = PlayerOwnList.REPEAT_MS * 3 / 2;
+
+    private static final long TWIN_SILENCE_MS = 2000;
+    private static final long AUDIT_MS = 1000;
     private static final int MAX_DEPARTED = 16_384;
 
     final PlayerOwnList own;
@@ -39,9 +46,9 @@ final class PlayerExchange {
     private boolean mendDue;
     private double askedAt = LONG_AGO;
 
-    PlayerExchange(MessageBus bus, PlayerClaims claims) {
+    PlayerExchange(MessageBus bus, PlayerClaims claims, PlayerThread thread) {
         this.bus = bus;
-        thread = new PlayerThread(bus.member());
+        this.thread = thread;
         own = new PlayerOwnList(bus, claims, thread, this::unsent);
     }
 
@@ -59,6 +66,7 @@ final class PlayerExchange {
                 member.left.add(serverId -> thread.hear(() -> left(serverId))),
                 // The others may have been told that it left.
                 member.linked.add(nothing -> thread.hear(() -> own.say("state", Addressed.EVERYONE)))));
+        thread.every(AUDIT_MS, this::audit);
         if (bus.active().isPresent()) thread.after(0, this::start);
     }
 
@@ -79,7 +87,7 @@ final class PlayerExchange {
         askedAt = now();
         isTold = true;
         own.say("ask", Addressed.EVERYONE);
-        copies.values().forEach(runs -> expectAnswer(runs, askedAt + GAP_ANSWER_MS));
+        copies.values().forEach(runs -> expectAnswer(runs, askedAt + ANSWER_MS));
     }
 
     private void expectAnswer(Map<String, PlayerCopy> runs, double by) {
@@ -125,6 +133,19 @@ final class PlayerExchange {
             own.say("ask", serverId);
         }
         runs.put(run, new PlayerCopy(own));
+    }
+
+    /** The bus reports a leave only when the last process with a server's id ends, so an earlier one shows only by silence. */
+    private void audit() {
+        if (!bus.connected()) return;
+        own.repeatState();
+        copies.forEach((serverId, runs) -> {
+            boolean hasTwin = runs.size() > 1;
+            double silentSince = now() - (hasTwin ? TWIN_SILENCE_MS : SILENCE_MS);
+            if (runs.values().stream().noneMatch(copy -> copy.isSuspect(silentSince))) return;
+            expectAnswer(runs, now() + (hasTwin ? TWIN_ANSWER_MS : ANSWER_MS));
+            own.say("ask", serverId);
+        });
     }
 
     private void want(String serverId, PlayerCopy copy) {

@@ -17,6 +17,9 @@ import java.util.Map;
  * from any thread, and the rest belongs to the directory's. No note is written under the lock, which is the claims'.
  */
 final class PlayerOwnList {
+    /** A list with players repeats its version this often, which spares every other directory asking whether it still runs. */
+    static final long REPEAT_MS = 30_000;
+
     final PlayerThread.Gatherer states;
     final PlayerThread.Gatherer lists;
     private final MessageBus bus;
@@ -29,6 +32,7 @@ final class PlayerOwnList {
     private Map<String, Row> changed = new LinkedHashMap<>();
 
     private long version;
+    private double toldAllAt = PlayerCopy.LONG_AGO;
 
     PlayerOwnList(MessageBus bus, PlayerClaims claims, PlayerThread thread, Runnable unsent) {
         this.bus = bus;
@@ -65,6 +69,13 @@ final class PlayerOwnList {
                 set(id, Row.of(new Claim(mine.player(), rival.turn() + 1, mine.since())));
             claims.replace(id, old, rival);
         }
+    }
+
+    void repeatState() {
+        synchronized (claims) {
+            if (own.isEmpty()) return;
+        }
+        if (PlayerThread.now() - toldAllAt >= REPEAT_MS) say("state", EVERYONE);
     }
 
     /** {@code to} is a server id, or {@link Addressed#EVERYONE}. */
@@ -112,6 +123,7 @@ final class PlayerOwnList {
     }
 
     private void say(PlayerNote note, String to) {
+        if (to.equals(EVERYONE)) toldAllAt = PlayerThread.now();
         if (!claims.closed() && !send(note, to)) unsent.run();
     }
 

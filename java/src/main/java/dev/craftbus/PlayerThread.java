@@ -47,6 +47,11 @@ final class PlayerThread {
         executor.schedule(jobs.count(() -> run(work)), ms, TimeUnit.MILLISECONDS);
     }
 
+    /** A {@link MemoryNetwork} does not wait for it. */
+    void every(long ms, Runnable work) {
+        executor.scheduleWithFixedDelay(() -> run(work), ms, ms, TimeUnit.MILLISECONDS);
+    }
+
     void close() {
         member.jobs.remove(jobs);
         executor.shutdown();

@@ -117,6 +117,50 @@ class PlayerDirectoryTest extends RelayFixture {
     }
 
     @Test
+    void aQuitAndAJoinElsewhereAreOneMoveAndTheListIsExactMeanwhile() throws Exception {
+        Server hub = server("hub"), game = server("game");
+        Runnable quit = hub.players.add(NOTCH, "Notch");
+        for (Server each : servers) each.sees("join Notch hub");
+        quit.run();
+        for (Server each : servers) each.lists();
+        quit = game.players.add(NOTCH, "Notch");
+        for (Server each : servers) each.sees("move Notch game from hub");
+        quit.run();
+        game.players.add(NOTCH, "Notch");
+        game.sees("leave Notch game", "join Notch game");
+        // The timers of Notch's two quits are due before this one's.
+        game.players.add("a", "Alex").run();
+        game.sees("join Alex game", "leave Alex game");
+    }
+
+    @Test
+    void ofNamesThatDifferOnlyInCaseTheExactOneWins() {
+        PlayerDirectory players = server("hub").players;
+        players.add("upper", "Morgan");
+        Runnable quit = players.add("lower", "morgan");
+        assertEquals("upper", players.find("Morgan").orElseThrow().uuid());
+        assertEquals("lower", players.find("morgan").orElseThrow().uuid());
+        quit.run();
+        assertEquals("upper", players.find("morgan").orElseThrow().uuid());
+    }
+
+    @Test
+    void thePlayersOfAProcessLeaveWhenItEndsAfterItsReplacementHasStarted() throws Exception {
+        Server old = server("hub"), bot = server("bot");
+        var answered = new CountDownLatch(2);
+        old.players.add("a", "Alex");
+        bot.sees("join Alex hub");
+        old.bus.subscribe(PlayerNote.TYPE, note -> {
+            if (note.payload().contains("\"ask\"")) answered.countDown();
+        });
+        server("hub").players.add(NOTCH, "Notch");
+        answered.await();
+        bot.lists("Alex hub", "Notch hub");
+        old.bus.unregister();
+        bot.lists("Notch hub");
+    }
+
+    @Test
     void aServerThatHasOnlyJustStartedWinsASwitchAndCloseTakesItsPlayers() throws Exception {
         Server bot = server("bot");
         MessageBus hub = join(builder("hub"));
