@@ -14,7 +14,10 @@ jobs:
       options: --init
     timeout-minutes: 90
     steps:
+      # A test runs the servers of an earlier release, which it takes from the history.
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
       - uses: mamba-org/setup-micromamba@v2
       # The container's root does not own the checkout, and a test installs from it by its git URL.
       - run: git config --global --add safe.directory '*'

@@ -15,6 +15,7 @@ export type ErrorCode =
   | 'NOT_ONLINE'
   | 'LEASE_LOST'
   | 'SAVE_FAILED'
+  | 'SAVE_UNKNOWN'
   | 'MEMBER_LEFT'
   | 'NO_HANDLER'
   | 'HANDLER_FAILED'

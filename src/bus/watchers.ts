@@ -1,6 +1,6 @@
 import { requireUserType } from '../message/reserved.ts'
 
-/** What keeps state that follows one type of message: a cache, a player directory or leases. */
+/** What keeps state that follows one type of message: a cache or a player directory. */
 export interface Watcher {
   /** Unlike a handler, it hears what has its own server's id too. */
   changed?(key: string): void

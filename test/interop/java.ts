@@ -32,3 +32,10 @@ export function maven(cwd, args, env = process.env) {
     )
   })
 }
+
+/** Resolves with the path of the jar, which it puts in `folder`. */
+export async function fetchJar(folder, group, name, version) {
+  const copy = 'org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy'
+  await maven(folder, [copy, `-Dartifact=${group}:${name}:${version}`, `-DoutputDirectory=${folder}`])
+  return join(folder, `${name}-${version}.jar`)
+}

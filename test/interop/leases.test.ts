@@ -1,31 +1,9 @@
 // Java and TypeScript servers, each in its own process, hand players over to each other on real databases.
-import { createInterface } from 'node:readline'
-import { createConnection } from 'mysql2/promise'
-import { expect, onTestFinished, test } from 'vitest'
+import { expect, test } from 'vitest'
 import { seededRandom } from '../../src/testing/random.ts'
 import { numbers } from '../support/basics.ts'
-import { launch, spawnRelay, tokenOf, writeConfig } from '../support/relay.ts'
 import { startMariaDb, startMySql } from '../support/servers.ts'
-import { inCheckout, JAVA, program } from './java.ts'
-
-/** `enter` begins a player's visit to it. lease-server.ts has the commands. */
-async function startServer(command, args) {
-  const server = launch(command, args)
-  const calls = []
-  createInterface(server.child.stdout).on('line', (line) => {
-    const [, call, answer] = /^#(\d+) (.*)/.exec(line) ?? []
-    calls[call]?.(answer)
-  })
-  const call = (...words) =>
-    new Promise((resolve) => server.child.stdin.write(`${calls.push(resolve) - 1} ${words.join(' ')}\n`))
-  const enter = (player, name = 'patient') => {
-    const visit = calls.length
-    const acquired = call('acquire', visit, name, player)
-    return { acquired, call: (command, ...words) => call(command, visit, ...words) }
-  }
-  await server.says('ready\n')
-  return Object.assign(server, { call, enter })
-}
+import { startLeaseDatabase, startLeaseServers } from './lease-network.ts'
 
 /** Returns what the player has collected. The old server sees each quit before, during or after the next login. */
 async function roam(player, seed, servers, switches, trouble = async () => {}) {
@@ -56,22 +34,15 @@ test.for([
   ['MariaDB', startMariaDb, 'mariadb'],
   ['MySQL', startMySql, 'mysql'],
 ] as const)('on %s, hand-overs keep the three rules', { timeout: 240_000 }, async ([, start, driver]) => {
-  const database = await start()
-  onTestFinished(() => database.kill())
-  database.client('CREATE TABLE history (id SERIAL, player VARCHAR(32), kind CHAR(4), data TEXT, KEY (player, id))')
-  const admin = await createConnection(database.url)
-  onTestFinished(() => admin.end())
-  const select = async (sql, values = []) => (await admin.query(sql, values))[0] as Record<string, string>[]
-  const config = await writeConfig({ services: { fleet: { names: ['*'] } } })
-  const relay = await spawnRelay(config.path)
-  const link = [config.url, tokenOf('fleet')]
+  const [{ admin, select, ...database }, { relay, java, node }] = await Promise.all([
+    startLeaseDatabase(start),
+    startLeaseServers(),
+  ])
   const jdbc = `jdbc:${driver}://127.0.0.1:${database.port}/test?user=root`
-  const jvm = program('LeaseServer', ...link)
-  const node = ['--import', 'tsx', inCheckout('test/interop/lease-server.ts'), ...link]
   const servers = await Promise.all([
-    startServer(JAVA, [...jvm, 'java1', jdbc, 'true']),
-    startServer(JAVA, [...jvm, 'java2', jdbc, 'false']),
-    ...['node1', 'node2'].map((id) => startServer(process.execPath, [...node, id, database.url])),
+    java(['java1', jdbc, 'true']),
+    java(['java2', jdbc, 'false']),
+    ...['node1', 'node2'].map((id) => node([id, database.url])),
   ])
   const [java1, java2, node1, node2] = servers
 

@@ -1,20 +1,17 @@
 // Old servers bundle old SQLite engines, and it is the writer's engine that runs a trigger.
 import { execFile } from 'node:child_process'
-import { join } from 'node:path'
 import { promisify } from 'node:util'
 import { expect, test } from 'vitest'
 import { KEPT_ROWS } from '../../src/edges/outbox/sqlite-sql.ts'
 import { CHANNEL, tempDir } from '../support/basics.ts'
 import { openSqlite } from '../support/outbox.ts'
 import { CREATE_SELECTIONS, heardOf, install, SELECTIONS, watched } from '../support/outbox-install.ts'
-import { javaIn, maven, onJava17, QUICK_JVM, source } from './java.ts'
+import { fetchJar, javaIn, onJava17, QUICK_JVM, source } from './java.ts'
 
 const UUID = '069a79f4-44e9-4726-a5be-fca90e38aaf5'
 
 test.each(['3.7.2', '3.21.0.1'])('writes through sqlite-jdbc %s are announced, and prune', async (version) => {
-  const folder = tempDir()
-  const copy = 'org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy'
-  await maven(folder, [copy, `-Dartifact=org.xerial:sqlite-jdbc:${version}`, `-DoutputDirectory=${folder}`])
+  const jar = await fetchJar(tempDir(), 'org.xerial', 'sqlite-jdbc', version)
   const db = openSqlite()
   db.script(`${CREATE_SELECTIONS}; CREATE TABLE hats (name TEXT, price INT)`)
   const tables = [
@@ -24,14 +21,7 @@ test.each(['3.7.2', '3.21.0.1'])('writes through sqlite-jdbc %s are announced, a
   await install(db, tables)
   const { hub } = await watched(db, tables)
   const write = async (...statements) => {
-    const args = [
-      ...QUICK_JVM,
-      '-cp',
-      join(folder, `sqlite-jdbc-${version}.jar`),
-      source('OldSqlite.java'),
-      db.path,
-      ...statements,
-    ]
+    const args = [...QUICK_JVM, '-cp', jar, source('OldSqlite.java'), db.path, ...statements]
     const { stdout } = await promisify(execFile)(javaIn(onJava17().JAVA_HOME), args)
     expect(stdout).toBe('1\n'.repeat(statements.length))
   }

@@ -8,6 +8,26 @@ import { route } from './route.ts'
 
 const UUID = '069a79f4-44e9-4726-a5be-fca90e38aaf5'
 
+/** A pool then gives no connection. SQLite's one connection finds its file locked, which leases wait out. */
+function outageOf(database) {
+  const method = 'getConnection' in database ? 'getConnection' : 'prepare'
+  const real = database[method].bind(database)
+  let outage
+  database[method] = (...args) => {
+    if (outage && method === 'prepare') throw new Error('database is locked')
+    return outage ? outage.promise.then(real) : real(...args)
+  }
+  return {
+    loseDatabase() {
+      outage = deferred()
+    },
+    regainDatabase() {
+      outage.resolve()
+      outage = undefined
+    },
+  }
+}
+
 export async function leasedNetwork(open) {
   const db = await open()
   await db.run(db.connect(), 'CREATE TABLE items (id VARCHAR(64) PRIMARY KEY, item VARCHAR(64))')
@@ -23,13 +43,14 @@ export async function leasedNetwork(open) {
       save: vi.fn(write),
     }
     const pool = db.connect()
+    const outage = outageOf(pool)
     // Past any test's time, so that a hand-over which ends has not waited for it.
     const leases = new Leases(bus, pool, { name: 'items', takeOverAfter: 600_000, ...calls, ...options })
     onTestFinished(() => void leases.close().catch(() => {}))
     const ends = []
     const acquire = async (key = 'alex', acquireOptions = {}) =>
       (await leases.acquire(key, acquireOptions)).on('end', ({ reason }) => ends.push(reason))
-    return { bus, logger, path, pool, leases, acquire, ends, ...calls }
+    return { bus, logger, path, pool, leases, acquire, ends, ...calls, ...outage }
   }
   const outside = db.connect()
   return { db, server, write, stored: (key = 'alex') => itemOf(outside, key) }
@@ -66,29 +87,50 @@ export function leasesContract(open) {
     expect(hub.ends).toEqual(['handed-over'])
   })
 
-  withTwo('an owner that has died is taken over without the wait', async ({ hub, game }) => {
-    await hub.acquire()
-    await hub.bus.unregister()
-    vi.spyOn(hub.bus, 'heardUntil').mockReturnValue(Infinity)
-    expect((await game.acquire()).value).toBe('none')
+  withTwo('an owner that has died is taken over without the wait, and its late save is refused', async (network) => {
+    const { hub, game, stored } = network
+    const old = await hub.acquire()
+    hub.path.block()
+    hub.loseDatabase()
+    const lease = await game.acquire()
+    expect(lease.value).toBe('none')
     expect(game.logger.has('Took the items of alex over from hub')).toBe(true)
+    await Object.assign(lease, { value: 'new' }).save()
+    const late = Object.assign(old, { value: 'late' }).save()
+    hub.regainDatabase()
+    hub.path.resume()
+    await expect(late).rejects.toMatchObject({ code: 'LEASE_LOST' })
+    expect([await stored(), hub.ends, hub.save.mock.calls]).toEqual(['new', ['lost'], []])
   })
 
-  withTwo(
-    'a silent owner is taken over after the wait, is told, and has its late save refused',
-    async ({ hub, game, stored }) => {
-      const old = await hub.acquire()
-      const frozen = deferred()
-      old.source(() => frozen.promise)
-      const lease = await game.acquire()
-      lease.value = 'new'
-      await lease.save()
-      frozen.resolve('late')
-      await expect(old.release()).rejects.toMatchObject({ code: 'LEASE_LOST' })
-      expect([await stored(), hub.ends, hub.save.mock.calls]).toEqual(['new', ['lost'], []])
-    },
-    { takeOverAfter: 300 },
-  )
+  withTwo('an owner whose link is cut and whose source has stalled is waited for', async ({ db, hub, game }) => {
+    const stall = deferred()
+    ;(await hub.acquire()).source(() => stall.promise)
+    hub.path.block()
+    const next = game.acquire()
+    const admin = db.connect()
+    // The fourth answer comes after a dead owner would have been taken over.
+    await until(async () => (await db.run(admin, 'SELECT stalled FROM craftbus_lease_answers'))[0].stalled >= 4)
+    stall.resolve('sword')
+    expect((await next).value).toBe('sword')
+    hub.path.resume()
+  })
+
+  withTwo('a save is refused once the same server id has a later token', async ({ db, hub, stored }) => {
+    const lease = await hub.acquire()
+    // Without a later ticket, so that only the save can notice.
+    await db.run(db.connect(), 'UPDATE craftbus_leases SET token = 2')
+    await expect(lease.save()).rejects.toMatchObject({ code: 'LEASE_LOST' })
+    expect([await stored(), hub.ends]).toEqual([undefined, ['lost']])
+  })
+
+  for (const call of ['save', 'release'])
+    withTwo(`a ${call} on a row that an admin has freed does not report success`, async ({ db, hub, stored }) => {
+      const lease = await hub.acquire()
+      await db.run(db.connect(), 'UPDATE craftbus_leases SET owner = NULL')
+      await expect(lease[call]()).rejects.toMatchObject({ code: 'LEASE_LOST' })
+      expect([await stored(), hub.ends]).toEqual([undefined, ['lost']])
+    })
 
   withTwo(
     'with the relay out of reach, the hand-over goes through the table and loses nothing',
@@ -165,13 +207,14 @@ export function leasesContract(open) {
         code: 'SAVE_FAILED',
         message: expect.stringContaining('disk full'),
       })
-      await expect(game.acquire()).rejects.toMatchObject({ code: 'SAVE_FAILED' })
-      expect([hub.logger.has('The final save of the items of alex failed'), game.load.mock.calls]).toEqual([true, []])
-      hub.save.mockImplementation(write)
+      expect(hub.logger.has('The final save of the items of alex failed')).toBe(true)
+      const next = game.acquire()
+      hub.save.mockImplementation(write).mockRejectedValueOnce(new Error('disk still full'))
+      expect((await next).value).toBe('sword')
       await until(() => hub.ends.length > 0)
-      expect([(await game.acquire()).value, hub.ends]).toEqual(['sword', ['released']])
+      expect(hub.ends).toEqual(['released'])
     },
-    { takeOverAfter: 1500 },
+    { takeOverAfter: 300 },
   )
 
   withTwo(

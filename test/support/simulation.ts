@@ -267,11 +267,11 @@ export async function simulateLinks(firstSeed, wantedWrites) {
 
 /** Leases, with the real link and a database on the virtual clock. */
 export async function simulateLeases(firstSeed, histories) {
-  const totals = { histories, lossless: 0, switches: 0, saves: 0, lost: 0, faults: [] }
+  const totals = { histories, switches: 0, saves: 0, lost: 0, items: 0, drawn: new Set(), faults: [] }
   for (let seed = firstSeed; seed < firstSeed + histories; seed++) {
     const result = await withVirtualClock(seed, (advance) => runLeaseHistory({ seed, steps: 300 }, advance))
-    totals.lossless += Number(result.isLossless)
-    for (const figure of ['switches', 'saves', 'lost']) totals[figure] += result[figure]
+    for (const kind of result.drawn) totals.drawn.add(kind)
+    for (const figure of ['switches', 'saves', 'lost', 'items']) totals[figure] += result[figure]
     totals.faults.push(...result.faults.slice(0, 1))
   }
   return totals

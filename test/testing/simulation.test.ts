@@ -15,10 +15,11 @@ test('on the link, each message is handled once and in order, or is covered by a
   expect([totals.harmless > 5, totals.gaps > 100, totals.messages > 30_000]).toEqual([true, true, true])
 }, 180_000)
 
-test('leases never have two owners that can save, undo no save, and lose nothing to the relay alone', async () => {
-  const totals = await simulateLeases(1, 40)
+test('leases never have two owners that can save, undo no save, and lose nothing unless a process died or froze', async () => {
+  const totals = await simulateLeases(1, 30)
   expect(totals.faults).toEqual([])
-  expect([totals.lossless > 5, totals.switches > 2000, totals.saves > 1500, totals.lost > 0]).toEqual(
-    Array(4).fill(true),
-  )
+  expect([...totals.drawn]).toEqual(expect.arrayContaining(['cut', 'twins', 'stall', 'slow-pools', 'kill', 'freeze']))
+  expect(totals.switches).toBeGreaterThan(1500)
+  expect(totals.items).toBeGreaterThan(2000)
+  expect(totals.lost).toBeGreaterThan(0)
 }, 180_000)

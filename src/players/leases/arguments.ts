@@ -1,27 +1,26 @@
 import { CraftbusError } from '../../base/errors.ts'
+import { Connections } from './connections.ts'
+import type { Driver } from './driver.ts'
 import { type MysqlConnection, type MysqlPool, mysqlDriver } from './mysql.ts'
 import { type SqliteDatabase, sqliteDriver } from './sqlite.ts'
-import type { Driver } from './store.ts'
 
 /** A `mysql2/promise` pool, whose connections are the transactions, or a SQLite connection, which is its own. */
 export type LeaseDatabase<Transaction> = MysqlPool<Transaction & MysqlConnection> | (Transaction & SqliteDatabase)
 
 const MAX_KEY_BYTES = 255
-/** A save may think for this long between two statements, however short `takeOverAfter` is. */
-const MIN_IDLE_MS = 5000
-/** For a transaction, beyond the time that a frozen owner can hold it up. */
-const WORK_MS = 30_000
 
-export function driverFor<Transaction>(
-  database: LeaseDatabase<Transaction>,
-  takeOverAfter: number,
-): Driver<Transaction> {
-  const idleMs = Math.max(MIN_IDLE_MS, takeOverAfter)
-  const limitMs = idleMs + WORK_MS
+const shared = new WeakMap<object, Connections<unknown>>()
+
+/** All `Leases` on one pool share its queue, or together they could take the connection that their checks need. */
+export function connectionsOf<Transaction>(database: LeaseDatabase<Transaction>): Connections<Transaction> {
+  if (!shared.has(database)) shared.set(database, new Connections(driverFor(database)))
+  return shared.get(database) as Connections<Transaction>
+}
+
+function driverFor<Transaction>(database: LeaseDatabase<Transaction>): Driver<Transaction> {
   const has = (method: string): boolean => method in Object(database)
-  if (has('getConnection') && !has('promise'))
-    return mysqlDriver(database as MysqlPool<Transaction & MysqlConnection>, { idleMs, limitMs })
-  if (has('prepare') && has('exec')) return sqliteDriver(database as Transaction & SqliteDatabase, limitMs)
+  if (has('getConnection') && !has('promise')) return mysqlDriver(database as MysqlPool<Transaction & MysqlConnection>)
+  if (has('prepare') && has('exec')) return sqliteDriver(database as Transaction & SqliteDatabase)
   throw new CraftbusError(
     'INVALID_ARGUMENT',
     'Leases need a pool from mysql2/promise, or a connection from libsql or better-sqlite3',

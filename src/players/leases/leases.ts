@@ -1,61 +1,73 @@
 import { CraftbusError, MAX_DELAY_MS, requireFunction, requireInRange } from '../../base/errors.ts'
 import { log } from '../../base/logger.ts'
 import { printable } from '../../base/text.ts'
-import { every } from '../../base/timing.ts'
 import type { MessageBus } from '../../bus/message-bus.ts'
-import { driverFor, type LeaseDatabase, requireName, rowKeyOf } from './arguments.ts'
-import { Lease } from './lease.ts'
-import { type Locked, Store } from './store.ts'
+import { connectionsOf, type LeaseDatabase, requireName, rowKeyOf } from './arguments.ts'
+import { type EndReason, Lease } from './lease.ts'
+import { answerNewcomers, keepAsking } from './questions.ts'
+import { type Answer, CHECK_MS, type LeaseRow, Store, type Take } from './store.ts'
 import { Turns } from './turns.ts'
-import { waitForOwner } from './waiting.ts'
+import { overtaken, Wait } from './wait.ts'
+import { Watch } from './watch.ts'
 
 export interface LeasesOptions<Value, Transaction> {
   /** What is leased, such as "inventory". Every server gives the same. */
   name: string
+  /** It may run again after a deadlock. */
   load(transaction: Transaction, key: string): Value | PromiseLike<Value>
   /** It must write only through `transaction`. It may run again after a failure. */
   save(transaction: Transaction, key: string, value: Value): unknown
-  /** Milliseconds for which a silent owner is waited for. Default: 10,000. */
+  /** Milliseconds for which a frozen owner is waited for. Default: 10,000. */
   takeOverAfter?: number
+  /** Milliseconds between the queries with which this server looks for newcomers while it holds leases. Default: 1,000. */
+  checkEvery?: number
+}
+
+/** One call of `acquire`. `key` is as the user gave it, and `id` is as the table has it. */
+interface Claim {
+  key: string
+  id: string
+  ticket: number
+  signal: AbortSignal
 }
 
 const MAX_ACQUIRING = 10_000
-/** While the bus cannot hear, the table is asked this often whether anyone wants a lease. */
-const DEAF_POLL_MS = 500
+const MAX_CHECK_MS = 3_600_000
 
-/** One server at a time owns a key, and only the owner can save it. The database enforces that, and the bus makes it fast. */
+/** One server at a time owns a key, and only the owner can save it. The table decides that, and the bus makes it fast. */
 export class Leases<Value, Transaction> {
   readonly #bus: MessageBus
   readonly #options: Required<LeasesOptions<Value, Transaction>>
-  readonly #type: string
   readonly #store: Store<Transaction>
+  readonly #watch: Watch
   readonly #turns = new Turns<string>()
   /** By their keys in the table. */
   readonly #held = new Map<string, Lease<Value>>()
+  /** The tokens of rows that this server has taken, while the commit's answer is on its way. */
+  readonly #taking = new Map<string, number>()
   readonly #acquiring = new Map<AbortController, Promise<unknown>>()
-  readonly #undo: (() => void)[]
-  #watch: NodeJS.Timeout | undefined
-  #looking: Promise<unknown> | undefined
-  /** A request may have been lost, and no read of the table that began after that has succeeded. */
-  #doubted = false
+  readonly #stopAnswering: () => void
   #closed: Promise<void> | undefined
+  /** When a save last succeeded, or closing began. */
+  #progressAt = 0
 
   constructor(bus: MessageBus, database: LeaseDatabase<Transaction>, options: LeasesOptions<Value, Transaction>) {
-    const { name, load, save, takeOverAfter = 10_000 } = options
+    const { name, load, save, takeOverAfter = 10_000, checkEvery = CHECK_MS } = options
     this.#bus = bus
     this.#options = {
       name: requireName(name),
       load: requireFunction('load', load),
       save: requireFunction('save', save),
       takeOverAfter: requireInRange('takeOverAfter', takeOverAfter, 1, MAX_DELAY_MS / 2),
+      checkEvery: requireInRange('checkEvery', checkEvery, 1, MAX_CHECK_MS),
     }
-    this.#type = `craftbus.lease.${name}`
-    this.#store = new Store(driverFor(database, takeOverAfter), name)
-    this.#undo = [
-      bus.respond(this.#type, ({ payload }) => this.#handOver(payload)),
-      bus.subscribe(this.#type, ({ payload }) => this.#handOver(payload)),
-      bus.watchers.add(this.#type, { doubt: () => this.#lookForAskers() }),
-    ]
+    this.#store = new Store(connectionsOf(database), bus.serverId, this.#options)
+    this.#watch = new Watch(
+      this.#store,
+      { keys: () => [...this.#held.keys(), ...this.#taking.keys()], see: (id, row) => this.#answerInTable(id, row) },
+      { name, checkEvery, logger: bus.logger },
+    )
+    this.#stopAnswering = answerNewcomers(bus, name, (id, ticket) => this.#handOver(id, ticket))
   }
 
   /** Resolves once the old owner has saved, and this has loaded. Abort it if the player quits meanwhile. */
@@ -85,148 +97,121 @@ export class Leases<Value, Transaction> {
   }
 
   async #close(): Promise<void> {
+    this.#progressAt = performance.now()
     for (const stop of this.#acquiring.keys()) stop.abort(closed())
     const finish = async (lease: Lease<Value>): Promise<void> => {
-      const ended = new Promise<{ reason: string }>((resolve) => lease.once('end', resolve))
+      const ended = new Promise<{ reason: EndReason }>((resolve) => lease.once('end', resolve))
       const released = lease.release()
-      if ((await ended).reason === 'lost') await released
+      const { reason } = await ended
+      if (reason === 'lost' || reason === 'unknown') await released
     }
     const releases = [...this.#held.values()].map(finish)
     await Promise.allSettled([...releases, ...this.#acquiring.values()])
-    for (const undo of this.#undo) undo()
+    this.#stopAnswering()
     await Promise.all(releases)
   }
 
   async #acquire(key: string, id: string, signal: AbortSignal): Promise<Lease<Value>> {
-    const bus = this.#bus
-    const what = this.#describe(key)
-    const first = await this.#take(key, id, signal, undefined)
-    if (first instanceof Lease) return first
-    const { owner, ticket } = first
-    const payload = `${ticket} ${id}`
-    const outcome = await waitForOwner({
-      ms: this.#options.takeOverAfter,
-      ticket,
-      signal,
-      ask: async (timeout) =>
-        (bus.registered || owner === bus.serverId) && bus.requestFrom(owner, this.#type, payload, { timeout, signal }),
-      read: async () => (await this.#store.read([id])).get(id),
+    const row = await this.#turns.run(id, () => {
+      signal.throwIfAborted()
+      return this.#store.takeTicket(id)
     })
-    signal.throwIfAborted()
-    if (outcome === 'failing')
-      throw new CraftbusError(
-        'SAVE_FAILED',
-        printable(`${owner} cannot save ${what}, and is still trying. Its log says why`),
-      )
-    const second = await this.#take(key, id, signal, ticket)
-    if (second instanceof Lease) return second
-    throw new CraftbusError('LEASE_LOST', `A later call has asked for the lease of ${what}`)
+    const claim = { key, id, ticket: row.ticket, signal }
+    const lease = await (row.owner === undefined ? this.#take(claim) : this.#takeFrom(row.owner, row, claim))
+    if (!lease) throw overtaken(this.#describe(key))
+    return lease
   }
 
-  /** With no ticket it takes one, and the lease too if that is free. With one, it takes the lease from whoever has it. */
+  async #takeFrom(owner: string, row: LeaseRow, claim: Claim): Promise<Lease<Value>> {
+    const { key, id, ticket, signal } = claim
+    const { name, takeOverAfter } = this.#options
+    const wait = new Wait(id, row, { what: this.#describe(key), takeOverAfter })
+    signal.addEventListener('abort', () => wait.abort(signal.reason))
+    void keepAsking(this.#bus, { name, key: id, ticket, owner }, signal, (word) => wait.hear(word))
+    const unfollow = this.#watch.follow(wait)
+    try {
+      for (;;) {
+        signal.throwIfAborted()
+        const isForced = (await wait.next()) === 'silent'
+        const lease = await this.#take(claim, isForced ? (locked) => wait.isSilent(locked) : undefined)
+        if (lease) return lease
+      }
+    } finally {
+      unfollow()
+    }
+  }
+
   #take(
-    key: string,
-    id: string,
-    signal: AbortSignal,
-    ticket: number | undefined,
-  ): Promise<Lease<Value> | { owner: string; ticket: number }> {
-    const bus = this.#bus
-    const load = async (row: Locked<Transaction>): Promise<{ row: Locked<Transaction>; loaded?: [Value] }> => {
+    { key, id, ticket, signal }: Claim,
+    mayForce?: Take<Transaction, Value>['mayForce'],
+  ): Promise<Lease<Value> | undefined> {
+    const load = async (transaction: Transaction): Promise<Value> => {
       signal.throwIfAborted()
-      if (ticket === undefined ? row.owner !== undefined : row.ticket !== ticket) return { row }
-      await row.take(bus.serverId)
-      const value = await this.#options.load(row.transaction, key)
+      const value = await this.#options.load(transaction, key)
       signal.throwIfAborted()
-      return { row, loaded: [value] }
+      this.#taking.set(id, ticket)
+      this.#watch.start()
+      return value
     }
     return this.#turns.run(id, async () => {
       signal.throwIfAborted()
-      const { row, loaded } = await this.#store.locked(id, ticket === undefined ? 'take-ticket' : 'as-it-is', load)
-      if (!loaded) return { owner: row.owner ?? '', ticket: row.ticket }
-      if (row.owner !== undefined) this.#tookOver(row.owner, key, `${row.ticket} ${id}`)
-      if (!signal.aborted) return this.#hold(key, id, loaded[0], row.ticket)
-      // If the row stays taken, that costs the next owner one question.
-      await this.#store.locked(id, 'as-it-is', async (now) => now.token === row.ticket && now.free()).catch(() => {})
-      throw signal.reason
+      try {
+        const taken = await this.#store.take(id, { ticket, mayForce, load })
+        if (taken?.from !== undefined) {
+          const line = `Took ${this.#describe(key)} over from ${taken.from}, which had not let go`
+          log(this.#bus.logger, 'warn', `${line}. What it had not saved is lost`)
+        }
+        signal.throwIfAborted()
+        return taken && this.#hold(key, id, taken.value, ticket)
+      } catch (error) {
+        // The take may have committed. A row that stays taken makes the next newcomer wait, as for a dead owner.
+        if (this.#taking.has(id)) await this.#store.write(id, { token: ticket, final: true }, () => {}).catch(() => {})
+        throw error
+      } finally {
+        this.#taking.delete(id)
+      }
     })
   }
 
-  #tookOver(owner: string, key: string, payload: string): void {
-    const line = `Took ${this.#describe(key)} over from ${owner}, which had not let go. What it had not saved is lost`
-    log(this.#bus.logger, 'warn', line)
-    if (owner !== this.#bus.serverId && this.#bus.registered) this.#bus.send(owner, this.#type, payload)
-  }
-
   #hold(key: string, id: string, value: Value, token: number): Lease<Value> {
-    const bus = this.#bus
-    let awaitsDatabase = false
+    const { save, takeOverAfter } = this.#options
     const lease: Lease<Value> = new Lease(key, value, token, {
-      bus,
+      bus: this.#bus,
       what: this.#describe(key),
-      patienceMs: this.#options.takeOverAfter,
-      isClosing: () => this.#closed !== undefined,
-      awaitsDatabase: () => awaitsDatabase,
-      write: (snapshot, final) =>
-        this.#turns.run(id, async () => {
-          const saved = await snapshot()
-          awaitsDatabase = true
-          return this.#store
-            .locked(id, 'as-it-is', async (row) => {
-              awaitsDatabase = false
-              if (row.token !== token || (row.owner ?? bus.serverId) !== bus.serverId) return false
-              // A final save has committed, though its answer was lost.
-              if (row.owner === undefined) return final
-              await this.#options.save(row.transaction, key, saved)
-              if (final) await row.free()
-              return true
-            })
-            .finally(() => {
-              awaitsDatabase = false
-            })
-        }),
+      patienceMs: takeOverAfter,
+      isOutOfTime: () => this.#closed !== undefined && performance.now() - this.#progressAt >= takeOverAfter,
+      inTurn: (work) => this.#turns.run(id, work),
+      write: async (final, write) => {
+        const outcome = await this.#store.write(id, { token, final }, (transaction) =>
+          write((saved) => save(transaction, key, saved)),
+        )
+        this.#progressAt = performance.now()
+        return outcome
+      },
       ended: () => {
         if (this.#held.get(id) === lease) this.#held.delete(id)
-        if (this.#held.size > 0) return
-        clearInterval(this.#watch)
-        this.#watch = undefined
       },
     })
     // One that this server held without knowing that it had lost it.
     void this.#held.get(id)?.handOver()
     this.#held.set(id, lease)
-    this.#watch ??= every(DEAF_POLL_MS, bus.logger, 'Watching the leases', () => {
-      if (this.#doubted || performance.now() - bus.heardUntil(this.#type) > DEAF_POLL_MS) this.#lookForAskers()
-    })
     return lease
   }
 
-  /** The payload is a ticket, a space and a key. */
-  async #handOver(payload: string): Promise<'free' | 'failing'> {
-    const id = payload.slice(payload.indexOf(' ') + 1)
-    const letGo = (): Promise<'free' | 'failing'> | undefined => {
+  /** Resolves once this server has let go of its lease, if that is older than the ticket. */
+  #handOver(id: string, ticket: number): Promise<unknown> | undefined {
+    const letGo = (): Promise<void> | undefined => {
       const lease = this.#held.get(id)
-      return lease && lease.token < Number.parseInt(payload, 10) ? lease.handOver() : undefined
+      return lease && lease.token < ticket ? lease.handOver() : undefined
     }
-    if ((await letGo()) === 'failing') return 'failing'
-    // This server may have taken the row, with its load not yet back.
-    await this.#turns.run(id, () => {})
-    return (await letGo()) ?? 'free'
+    const isTaking = (this.#taking.get(id) ?? Infinity) < ticket
+    return isTaking ? this.#turns.run(id, () => {}).then(letGo) : letGo()
   }
 
-  #lookForAskers(): void {
-    this.#doubted = this.#looking !== undefined
-    this.#looking ??= this.#store
-      .read([...this.#held.keys()])
-      .then((rows) => {
-        for (const [id, { ticket }] of rows) void this.#handOver(`${ticket} ${id}`)
-      })
-      // The next save reports a database that is down.
-      .catch(() => {
-        this.#doubted = true
-      })
-      .finally(() => {
-        this.#looking = undefined
-      })
+  #answerInTable(id: string, { owner, token, ticket }: LeaseRow): Answer | undefined {
+    if (!this.#handOver(id, ticket) || owner === undefined) return undefined
+    const lease = this.#held.get(id)
+    return lease?.token === token ? lease.answer : this.#taking.get(id) === token ? 'stalled' : undefined
   }
 
   #describe(key: string): string {

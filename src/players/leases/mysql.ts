@@ -1,5 +1,5 @@
 import { within } from '../../base/timing.ts'
-import { type Driver, type Query, TABLE } from './store.ts'
+import { BORROW_MS, type Borrowed, type Driver, type Sql } from './driver.ts'
 
 /** A connection from a `mysql2/promise` pool. */
 export interface MysqlConnection {
@@ -12,49 +12,73 @@ export interface MysqlPool<Connection> {
   getConnection(): Promise<Connection>
 }
 
-const CREATE = `CREATE TABLE IF NOT EXISTS ${TABLE} (
-  name VARBINARY(64) NOT NULL,
-  \`key\` VARBINARY(255) NOT NULL,
-  owner VARCHAR(255) CHARACTER SET utf8mb4,
-  token BIGINT NOT NULL,
-  ticket BIGINT NOT NULL,
-  PRIMARY KEY (name, \`key\`)
-) ENGINE = InnoDB`
+/** For a job, beyond the time that a frozen owner can hold it up. */
+const WORK_MS = 30_000
+/** Autocommit is off so that the statements which a save has queued behind a deadlock cannot commit by themselves. */
+const ENTER = `SET @craftbus_wait = @@wait_timeout, @craftbus_autocommit = @@autocommit, wait_timeout = ?, autocommit = 0`
+const LEAVE = `SET wait_timeout = @craftbus_wait, autocommit = @craftbus_autocommit, @craftbus_wait = NULL, @craftbus_autocommit = NULL`
 
-/** `idleMs`: a transaction that is silent for this long is ended by the database, which frees a frozen owner's locks. */
-export function mysqlDriver<Connection extends MysqlConnection>(
-  pool: MysqlPool<Connection>,
-  { idleMs, limitMs }: { idleMs: number; limitMs: number },
-): Driver<Connection> {
-  /** A connection that has failed is closed, which rolls back whatever state it is in. */
-  async function borrow<Result>(work: (query: Query, connection: Connection) => Promise<Result>): Promise<Result> {
-    const borrowed = pool.getConnection()
-    try {
-      const connection = await within(limitMs, 'Waiting for a connection from the pool', borrowed)
-      const query: Query = async (sql, values = []) =>
-        (await connection.query({ sql, values, rowsAsArray: true }))[0] as unknown[][]
-      const result = await within(limitMs, "A lease's transaction", work(query, connection))
-      connection.release()
+function sqlOf(connection: MysqlConnection): Sql {
+  const query = async (sql: string, values: unknown[] = []): Promise<unknown> =>
+    (await connection.query({ sql, values, rowsAsArray: true }))[0]
+  return {
+    select: async (sql, values) => (await query(sql, values)) as unknown[][],
+    change: async (sql, values) => ((await query(sql, values)) as { affectedRows: number }).affectedRows,
+  }
+}
+
+export function mysqlDriver<Connection extends MysqlConnection>(pool: MysqlPool<Connection>): Driver<Connection> {
+  let poolAutocommits: boolean | undefined
+
+  function lend(connection: Connection): Borrowed<Connection> {
+    const sql = sqlOf(connection)
+
+    /** After any failure the connection is closed, which rolls back, and stops a `save` that is still running. */
+    async function use<Result>(idleMs: number, work: () => Promise<[Result, restore?: string]>): Promise<Result> {
+      const [result, restore] = await within(idleMs + WORK_MS, "A lease's transaction", work()).catch((error) => {
+        connection.destroy()
+        throw error
+      })
+      try {
+        if (restore) await within(idleMs, 'Restoring a connection', sql.change(restore))
+        connection.release()
+      } catch {
+        // The work has committed, so this is only the pool's loss.
+        connection.destroy()
+      }
       return result
-    } catch (error) {
-      borrowed.then((connection) => connection.destroy()).catch(() => {})
-      throw error
+    }
+
+    return {
+      giveBack: () => connection.release(),
+      statements: (idleMs, work) =>
+        use(idleMs, async () => {
+          poolAutocommits ??= Number((await sql.select('SELECT @@autocommit'))[0]?.[0]) === 1
+          if (poolAutocommits) return [await work(sql)]
+          await sql.change('SET autocommit = 1')
+          return [await work(sql), 'SET autocommit = 0']
+        }),
+      transaction: (idleMs, work) =>
+        use(idleMs, async () => {
+          await sql.change(ENTER, [Math.ceil(idleMs / 1000)])
+          await sql.change('BEGIN')
+          const result = await work(sql, connection)
+          await sql.change('COMMIT')
+          return [result, LEAVE]
+        }),
     }
   }
+
   return {
-    create: CREATE,
-    onDuplicate: 'ON DUPLICATE KEY UPDATE',
-    forUpdate: 'FOR UPDATE',
-    query: (sql, values) => borrow((query) => query(sql, values)),
-    transaction: (work) =>
-      borrow(async (query, connection) => {
-        await query('SET @craftbus_wait = @@wait_timeout, wait_timeout = ?', [Math.ceil(idleMs / 1000)])
-        await query('BEGIN')
-        const result = await work(query, connection)
-        await query('COMMIT')
-        // It has committed, so a connection that fails now is only the pool's loss.
-        await query('SET wait_timeout = @craftbus_wait').catch(() => connection.destroy())
-        return result
-      }),
+    dialect: 'mysql',
+    async borrow() {
+      const asked = pool.getConnection()
+      try {
+        return lend(await within(BORROW_MS, 'Waiting for a connection from the pool', asked))
+      } catch (error) {
+        asked.then((late) => late.release()).catch(() => {})
+        throw error
+      }
+    },
   }
 }

@@ -1,101 +1,210 @@
-// The leases' table. docs/players.md describes it, and later releases must read it unchanged.
-export const TABLE = 'craftbus_leases'
+import { CraftbusError } from '../../base/errors.ts'
+import { backoff, pause } from '../../base/timing.ts'
+import type { Connections } from './connections.ts'
+import type { Sql } from './driver.ts'
+import { ANSWERS, createTables, LEASES } from './tables.ts'
+import { Turns } from './turns.ts'
 
-export type Query = (sql: string, values?: unknown[]) => Promise<unknown[][]>
+/** The default `checkEvery`. A newcomer expects it of every owner that has not stated a longer one. */
+export const CHECK_MS = 1000
 
-/** What differs between databases. */
-export interface Driver<Transaction> {
-  readonly create: string
-  /** Ends an insert, so that it takes the next ticket of a row that is there. */
-  readonly onDuplicate: string
-  readonly forUpdate: string
-  /** Outside any transaction. */
-  readonly query: Query
-  /** Commits if `work` resolves, and rolls back if not. */
-  transaction<Result>(work: (query: Query, transaction: Transaction) => Promise<Result>): Promise<Result>
-}
+/** An owner's word to a newcomer. `saving`: the final save only waits for its turn. `stalled`: it has no snapshot, or failed. */
+export type Answer = 'saving' | 'stalled'
 
 export interface LeaseRow {
-  /** A server id, or undefined if it is free. */
+  /** A server id, or undefined if the lease is free. */
   owner: string | undefined
-  /** The ticket with which the last owner took it. */
+  /** The ticket with which the last owner took the lease. */
   token: number
-  /** The last that was given out. Only its holder may take the lease, so the later of two newcomers wins. */
+  /** The last ticket that was given out. Only its holder may take the lease, so the later of two newcomers wins. */
   ticket: number
+  /** How often owners have given each answer. Undefined until the key has a row of answers. */
+  answers: Record<Answer, number> | undefined
+  /** The owner's. */
+  checkEvery: number
 }
 
-/** One row, inside a transaction. */
-export interface Locked<Transaction> extends LeaseRow {
-  readonly transaction: Transaction
-  take(owner: string): Promise<unknown>
-  free(): Promise<unknown>
+/** What a check may do, on one connection. */
+export interface Check {
+  /** Resolves once these keys' owners could write an answer. A database that blocks writes must not pass for silence. */
+  awaitWritable(keys: string[]): Promise<void>
+  read(keys: string[]): Promise<Map<string, LeaseRow>>
+  answer(answer: Answer, keys: string[]): Promise<void>
 }
 
-const WHERE = 'WHERE name = ? AND `key` = ?'
-const KEYS_PER_QUERY = 500
+export interface Take<Transaction, Value> {
+  ticket: number
+  /** Whether to take the lease from the owner in this locked row. Without it, only a free lease is taken. */
+  mayForce: ((row: LeaseRow) => boolean) | undefined
+  load(transaction: Transaction): Promise<Value>
+}
 
-const rowOf = ([owner, token, ticket]: unknown[] = []): LeaseRow => ({
-  owner: owner === null || owner === undefined ? undefined : String(owner),
-  token: Number(token ?? 0),
-  ticket: Number(ticket ?? 0),
-})
+const ROW = 'name = ? AND `key` = ?'
+const KEYS_PER_STATEMENT = 5000
+/** A save may think for this long between two statements, however short `takeOverAfter` is. */
+const MIN_IDLE_MS = 5000
+const MAX_TRIES = 20
+const MAX_RETRY_MS = 200
+/** A deadlock, and MariaDB's refusal of a write to a row that has changed since the transaction's snapshot. */
+const CONFLICTS: unknown[] = [1213, 1020]
 
-/** The rows of one name. */
+/** A `save` may wrap the driver's error in its own. */
+function isConflict(error: unknown, depth = 8): boolean {
+  const { errno, cause } = Object(error) as { errno?: unknown; cause?: unknown }
+  return CONFLICTS.includes(errno) || (depth > 0 && cause !== undefined && isConflict(cause, depth - 1))
+}
+
+/** The statements on the rows of one name. */
 export class Store<Transaction> {
-  readonly #driver: Driver<Transaction>
+  readonly #connections: Connections<Transaction>
   readonly #name: string
-  #created: Promise<unknown> | undefined
+  readonly #serverId: string
+  readonly #checkEvery: number
+  readonly #idleMs: number
+  readonly #retries = new Turns<'retry'>()
+  #hasTables = false
 
-  constructor(driver: Driver<Transaction>, name: string) {
-    this.#driver = driver
+  constructor(
+    connections: Connections<Transaction>,
+    serverId: string,
+    { name, checkEvery, takeOverAfter }: { name: string; checkEvery: number; takeOverAfter: number },
+  ) {
+    this.#connections = connections
     this.#name = name
+    this.#serverId = serverId
+    this.#checkEvery = checkEvery
+    this.#idleMs = Math.max(MIN_IDLE_MS, takeOverAfter)
   }
 
-  /** Runs `work` with the row locked, and with the next ticket taken first if `ticket` says so. */
-  async locked<Result>(
-    key: string,
-    ticket: 'take-ticket' | 'as-it-is',
-    work: (row: Locked<Transaction>) => Promise<Result>,
-  ): Promise<Result> {
-    const { onDuplicate, forUpdate } = this.#driver
+  /** Takes the next ticket, and resolves with the row that then has it. */
+  takeTicket(key: string): Promise<LeaseRow> {
     const id = [this.#name, key]
-    await this.#create()
-    return this.#driver.transaction(async (query, transaction) => {
-      if (ticket === 'take-ticket')
-        await query(
-          `INSERT INTO ${TABLE} (name, \`key\`, token, ticket) VALUES (?, ?, 0, 1) ${onDuplicate} ticket = ticket + 1`,
-          id,
-        )
-      const [row] = await query(`SELECT owner, token, ticket FROM ${TABLE} ${WHERE} ${forUpdate}`, id)
-      return work({
-        ...rowOf(row),
-        transaction,
-        take: (owner) => query(`UPDATE ${TABLE} SET owner = ?, token = ticket ${WHERE}`, [owner, ...id]),
-        free: () => query(`UPDATE ${TABLE} SET owner = NULL ${WHERE}`, id),
-      })
+    const { dialect } = this.#connections.driver
+    const insert = dialect === 'mysql' ? 'INSERT IGNORE INTO' : 'INSERT OR IGNORE INTO'
+    const addAnswers = `${insert} ${ANSWERS} (name, \`key\`, saving, stalled, token, check_every) VALUES (?, ?, 0, 0, 0, 0)`
+    const addLease = `${insert} ${LEASES} (name, \`key\`, token, ticket) VALUES (?, ?, 0, 1)`
+    const raise = `UPDATE ${LEASES} SET ticket = ticket + 1 WHERE ${ROW} AND token = ? AND ticket = ?`
+    const work = async (sql: Sql): Promise<LeaseRow> => {
+      if (!this.#hasTables) await createTables(sql, dialect)
+      this.#hasTables = true
+      for (let tries = 0; tries < MAX_TRIES; tries++) {
+        const found = (await this.#read(sql, [key])).get(key)
+        const row = found ?? { owner: undefined, token: 0, ticket: 0, answers: undefined, checkEvery: CHECK_MS }
+        if (!row.answers) await sql.change(addAnswers, id)
+        const changed = found ? sql.change(raise, [...id, row.token, row.ticket]) : sql.change(addLease, id)
+        if ((await changed) > 0) return { ...row, ticket: row.ticket + 1 }
+      }
+      throw new CraftbusError('LEASE_LOST', 'Other calls keep asking for the same lease')
+    }
+    return this.#retrying(() => this.#connections.run('job', (connection) => connection.statements(this.#idleMs, work)))
+  }
+
+  /** Takes the lease and loads. `from` is the owner that it was forced from. Undefined if it could not be taken. */
+  take<Value>(
+    key: string,
+    { ticket, mayForce, load }: Take<Transaction, Value>,
+  ): Promise<{ value: Value; from: string | undefined } | undefined> {
+    const id = [this.#name, key]
+    return this.#transaction(async (sql, transaction) => {
+      let from: string | undefined
+      if (mayForce) {
+        await sql.change(`UPDATE ${LEASES} SET ticket = ticket WHERE ${ROW}`, id)
+        const row = (await this.#read(sql, [key])).get(key)
+        if (!row || !mayForce(row)) return undefined
+        from = row.owner
+      }
+      const take = `UPDATE ${LEASES} SET owner = ?, token = ticket WHERE ${ROW} AND ticket = ?`
+      const values = [this.#serverId, ...id, ticket]
+      if ((await sql.change(mayForce ? take : `${take} AND owner IS NULL`, values)) === 0) return undefined
+      const value = await load(transaction)
+      if (this.#checkEvery > CHECK_MS) {
+        const pace = [ticket, Math.ceil(this.#checkEvery), ...id]
+        await sql.change(`UPDATE ${ANSWERS} SET token = ?, check_every = ? WHERE ${ROW}`, pace)
+      }
+      return { value, from }
     })
   }
 
-  /** As last committed. It waits for no lock. */
-  async read(keys: string[]): Promise<Map<string, LeaseRow>> {
+  /**
+   * Runs `write` with the row locked, if the lease with this token is still held, and frees the row too if `final`.
+   * Otherwise it says what became of the lease: it is `freed` and nobody has had it since, or another has `taken` it.
+   */
+  write(
+    key: string,
+    { token, final }: { token: number; final: boolean },
+    write: (transaction: Transaction) => unknown,
+  ): Promise<'written' | 'freed' | 'taken'> {
+    const lock = `UPDATE ${LEASES} SET owner = ${final ? 'NULL' : 'owner'} WHERE ${ROW} AND token = ? AND owner = ?`
+    return this.#transaction(async (sql, transaction) => {
+      // Some pools count only rows whose values change, and then a lock that succeeds counts none.
+      if ((await sql.change(lock, [this.#name, key, token, this.#serverId])) === 0) {
+        const row = (await this.#read(sql, [key])).get(key)
+        if (row?.token === token && row.owner === undefined) return 'freed'
+        if (final || row?.token !== token || row.owner !== this.#serverId) return 'taken'
+      }
+      await write(transaction)
+      return 'written'
+    })
+  }
+
+  /** Goes before all other work, and waits for no lock on a lease's row. */
+  check(work: (check: Check) => Promise<void>): Promise<void> {
+    return this.#connections.run('check', (connection) =>
+      connection.statements(this.#idleMs, (sql) => {
+        const set = async (assignment: string, keys: string[]): Promise<void> => {
+          for (const { marks, values } of this.#lists(keys))
+            await sql.change(`UPDATE ${ANSWERS} SET ${assignment} WHERE name = ? AND \`key\` IN (${marks})`, values)
+        }
+        return work({
+          awaitWritable: (keys) => set('saving = saving', keys),
+          read: (keys) => this.#read(sql, keys),
+          answer: (answer, keys) => set(`${answer} = ${answer} + 1`, keys),
+        })
+      }),
+    )
+  }
+
+  async #read(sql: Sql, keys: string[]): Promise<Map<string, LeaseRow>> {
     const rows = new Map<string, LeaseRow>()
-    for (let at = 0; at < keys.length; at += KEYS_PER_QUERY) {
-      const some = keys.slice(at, at + KEYS_PER_QUERY)
-      const sql = `SELECT owner, token, ticket, \`key\` FROM ${TABLE} WHERE name = ? AND \`key\` IN (${some.map(() => '?')})`
-      for (const row of await this.#driver.query(sql, [this.#name, ...some])) rows.set(String(row[3]), rowOf(row))
+    for (const { marks, values } of this.#lists(keys)) {
+      const select = `SELECT l.\`key\`, l.owner, l.token, l.ticket, a.saving, a.stalled, a.token, a.check_every
+        FROM ${LEASES} l LEFT JOIN ${ANSWERS} a ON a.name = l.name AND a.\`key\` = l.\`key\`
+        WHERE l.name = ? AND l.\`key\` IN (${marks})`
+      for (const [key, owner, token, ticket, saving, stalled, pacedToken, pace] of await sql.select(select, values)) {
+        rows.set(String(key), {
+          owner: owner === null ? undefined : String(owner),
+          token: Number(token),
+          ticket: Number(ticket),
+          answers: saving === null ? undefined : { saving: Number(saving), stalled: Number(stalled) },
+          checkEvery: Math.max(CHECK_MS, Number(pacedToken) === Number(token) ? Number(pace) : 0),
+        })
+      }
     }
     return rows
   }
 
-  /** An account that may not create tables can use one that an admin has made. */
-  #create(): Promise<unknown> {
-    const { query, create } = this.#driver
-    this.#created ??= query(`SELECT ticket FROM ${TABLE} LIMIT 0`)
-      .catch(() => query(create))
-      .catch((error) => {
-        this.#created = undefined
-        throw error
-      })
-    return this.#created
+  *#lists(keys: string[]): Generator<{ marks: string; values: string[] }> {
+    for (let at = 0; at < keys.length; at += KEYS_PER_STATEMENT) {
+      const some = keys.slice(at, at + KEYS_PER_STATEMENT)
+      yield { marks: some.map(() => '?').join(), values: [this.#name, ...some] }
+    }
+  }
+
+  #transaction<Result>(work: (sql: Sql, transaction: Transaction) => Promise<Result>): Promise<Result> {
+    return this.#retrying(() =>
+      this.#connections.run('job', (connection) => connection.transaction(this.#idleMs, work)),
+    )
+  }
+
+  /** Work that has lost a conflict runs again, one at a time, since the losers would otherwise meet again. */
+  async #retrying<Result>(work: () => Promise<Result>): Promise<Result> {
+    for (let failures = 0; ; failures++) {
+      try {
+        return await (failures === 0 ? work() : this.#retries.run('retry', work))
+      } catch (error) {
+        if (!isConflict(error) || failures + 1 >= MAX_TRIES) throw error
+        await pause(backoff(failures, MAX_RETRY_MS))
+      }
+    }
   }
 }

@@ -8,7 +8,7 @@ import java.time.Duration;
 import java.util.*;
 import java.util.concurrent.*;
 
-/** The Java counterpart of ../lease-server.ts, which describes it. A fifth argument is its pool's autocommit. */
+/** The Java counterpart of ../lease-server.ts, which describes it. A fifth argument is its pool's autocommit, and a sixth names a driver from before JDBC 4. */
 public class LeaseServer {
     static final Executor GAME = Executors.newSingleThreadExecutor();
     static final HikariDataSource POOL = new HikariDataSource();
@@ -16,12 +16,26 @@ public class LeaseServer {
     static final Map<String, CompletableFuture<Lease<String>>> VISITS = new HashMap<>();
     static final CompletableFuture<Void> INSIDE = new CompletableFuture<>();
     static final CompletableFuture<Void> RESUMED = new CompletableFuture<>();
+    static final CountDownLatch DELETED = new CountDownLatch(2);
 
     public static void main(String[] args) throws IOException {
-        var bus = new MessageBus(RelayLink.to(args[0], args[1]), "myplugin:sync", args[2]);
+        var bus = MessageBus.builder(RelayLink.to(args[0], args[1]), "myplugin:sync", args[2])
+                .executor(GAME)
+                .build();
         POOL.setJdbcUrl(args[3]);
         POOL.setAutoCommit(Boolean.parseBoolean(args[4]));
-        POOL.setMaximumPoolSize(3);
+        POOL.setMaximumPoolSize(Integer.parseInt(System.getenv().getOrDefault("POOL_SIZE", "3")));
+        if (args.length > 5) {
+            POOL.setDriverClassName(args[5]);
+            POOL.setConnectionTestQuery("SELECT 1");
+        }
+        LEASES.put(
+                "plain",
+                Leases.<String>builder(bus, POOL, "plain")
+                        .load(LeaseServer::loadItems)
+                        .save(LeaseServer::saveItems)
+                        .executor(GAME)
+                        .build());
         Map.of("patient", 600_000, "hasty", 300)
                 .forEach((name, ms) -> LEASES.put(
                         name,
@@ -57,12 +71,19 @@ public class LeaseServer {
                 lease.value(lease.value() + " " + words[3]);
                 yield completedFuture(null);
             }
+            case "items" -> completedFuture(visit.join().value().trim());
             case "save" -> visit.join().save();
             case "quit" -> visit.cancel(false) ? completedFuture(null) : visit.thenCompose(Lease::release);
             case "ended" -> visit.join().ended().thenApply(end -> end.reason());
+            case "stall" ->
+                completedFuture(new CompletableFuture<>()
+                        .completeOnTimeout(null, Long.parseLong(words[2]), TimeUnit.MILLISECONDS)
+                        .join());
+            case "close" -> CompletableFuture.runAsync(LEASES.get("plain")::close, Runnable::run);
             case "inside" -> INSIDE;
             case "resume" -> completedFuture(RESUMED.complete(null));
             case "changed" -> CompletableFuture.supplyAsync(() -> changedConnections(POOL.getMaximumPoolSize()));
+            case "write" -> CompletableFuture.runAsync(() -> writeThroughEach(POOL.getMaximumPoolSize()));
             default -> throw new IllegalArgumentException(words[1]);
         };
     }
@@ -76,6 +97,39 @@ public class LeaseServer {
             return rows.getInt(1) + changedConnections(left - 1);
         } catch (SQLException error) {
             throw new IllegalStateException(error);
+        }
+    }
+
+    /** As the server's other code does, which trusts the pool's autocommit. */
+    static void writeThroughEach(int left) {
+        if (left == 0) return;
+        try (var connection = POOL.getConnection()) {
+            update(
+                    connection,
+                    "INSERT INTO items VALUES (?, 'other')",
+                    UUID.randomUUID().toString());
+            writeThroughEach(left - 1);
+        } catch (SQLException error) {
+            throw new IllegalStateException(error);
+        }
+    }
+
+    static String loadItems(Connection transaction, String player) throws SQLException {
+        try (var select = transaction.prepareStatement("SELECT item FROM items WHERE id = ?")) {
+            select.setString(1, player);
+            var rows = select.executeQuery();
+            return rows.next() ? rows.getString(1) : "";
+        }
+    }
+
+    static void saveItems(Connection transaction, String player, String items) throws Exception {
+        if (items.endsWith(" slow")) Thread.sleep(1000);
+        if (!items.endsWith(" deadlock")) update(transaction, "REPLACE INTO items VALUES (?, ?)", player, items);
+        else {
+            update(transaction, "DELETE FROM items WHERE id = ?", player);
+            DELETED.countDown();
+            DELETED.await();
+            update(transaction, "INSERT INTO items VALUES (?, ?)", player, items);
         }
     }
 
@@ -93,17 +147,29 @@ public class LeaseServer {
 
     static void save(Connection transaction, String player, String data) throws SQLException {
         record(transaction, player, "save", data);
-        if (!data.endsWith(" stall")) return;
+        if (data.endsWith(" shrug")) shrugOffAnError(transaction);
+        else if (!data.endsWith(" stall")) return;
         INSIDE.complete(null);
         RESUMED.join();
     }
 
+    /** After an error, Connector/J's autoReconnect tests the connection before it turns autocommit on. */
+    static void shrugOffAnError(Connection transaction) {
+        try {
+            update(transaction, "DELETE FROM no_such_table");
+        } catch (SQLException expected) {
+            // The save goes on, as one does that tries an INSERT before an UPDATE.
+        }
+    }
+
     static void record(Connection transaction, String player, String kind, String data) throws SQLException {
-        try (var insert = transaction.prepareStatement("INSERT INTO history (player, kind, data) VALUES (?, ?, ?)")) {
-            insert.setString(1, player);
-            insert.setString(2, kind);
-            insert.setString(3, data);
-            insert.executeUpdate();
+        update(transaction, "INSERT INTO history (player, kind, data) VALUES (?, ?, ?)", player, kind, data);
+    }
+
+    static void update(Connection connection, String sql, String... values) throws SQLException {
+        try (var statement = connection.prepareStatement(sql)) {
+            for (int i = 0; i < values.length; i++) statement.setString(i + 1, values[i]);
+            statement.executeUpdate();
         }
     }
 }

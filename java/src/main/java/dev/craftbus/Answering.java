@@ -11,6 +11,9 @@ import java.util.concurrent.RejectedExecutionException;
 final class Answering {
     static final int MAX_OWED = 10_000;
 
+    /** A handler of the library's own, which does not queue behind the user's. */
+    interface AtOnce extends MessageBus.AsyncRequestHandler {}
+
     /** Each completes with its reply's payload, or with why there is none, and has then been answered. */
     private final Map<CompletableFuture<String>, CompletableFuture<?>> owed =
             Collections.synchronizedMap(new LinkedHashMap<>());
@@ -42,7 +45,9 @@ final class Answering {
             finish(request, id, payload, error);
             return owed.remove(result);
         }));
-        if (!lane.offer(() -> run(handler, request, result), request.payload().length()))
+        if (handler instanceof AtOnce) run(handler, request, result);
+        else if (!lane.offer(
+                () -> run(handler, request, result), request.payload().length()))
             result.completeExceptionally(new RejectedExecutionException("its handlers are too far behind"));
         // The oldest gives way, or futures that a user never completes would in time shut out every request.
         CompletableFuture<String> oldest;

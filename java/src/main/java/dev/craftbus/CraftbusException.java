@@ -26,8 +26,10 @@ public final class CraftbusException extends RuntimeException {
         NOT_ONLINE,
         /** Another server has the lease, or has asked for it since. */
         LEASE_LOST,
-        /** A lease's final save has failed. */
-        SAVE_FAILED
+        /** A lease's final save has failed, or its owner has not saved in time. */
+        SAVE_FAILED,
+        /** A lease's final save may or may not have landed. */
+        SAVE_UNKNOWN
     }
 
     private final Code code;

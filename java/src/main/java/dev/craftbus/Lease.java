@@ -4,8 +4,8 @@ import static java.util.Objects.requireNonNull;
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 
 import dev.craftbus.CraftbusException.Code;
+import dev.craftbus.LeaseRows.Answer;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.Future;
 import java.util.logging.Level;
 
 /**
@@ -19,7 +19,9 @@ public final class Lease<V> {
         RELEASED,
         HANDED_OVER,
         /** What had not been saved never will be. */
-        LOST
+        LOST,
+        /** The answer to the final save's commit was lost, and the table no longer shows whether it landed. */
+        UNKNOWN
     }
 
     /** How a lease has ended. {@code error} is why the final save failed, or null. */
@@ -33,9 +35,7 @@ public final class Lease<V> {
     }
 
     private static final long SOURCE_MS = 30_000;
-    private static final long MAX_RETRY_MS = 1000;
-    /** A final save is tried for this long. Until then, a newcomer is refused instead of being given older data. */
-    private static final long FINAL_SAVE_MS = 300_000;
+    private static final long MAX_RETRY_MS = 4000;
 
     private enum State {
         HELD,
@@ -48,7 +48,7 @@ public final class Lease<V> {
     }
 
     final long token;
-    /** Once it has been lost, why its data was not saved. */
+    /** Once it has ended, why its data was not saved, or may not have been. */
     volatile CraftbusException unsaved;
 
     private final LeaseKeeper<V> keeper;
@@ -58,13 +58,13 @@ public final class Lease<V> {
     private final String what;
     private final CompletableFuture<Void> released = new CompletableFuture<>();
     private final CompletableFuture<End> ended = new CompletableFuture<>();
-    /** What a newcomer is told. */
-    private final CompletableFuture<String> answer = new CompletableFuture<>();
 
     private volatile State state = State.HELD;
     private volatile V value;
     private volatile Source<? extends V> source;
     private volatile CompletableFuture<V> newest;
+    /** Why the final save last failed. */
+    private volatile Throwable failure;
 
     Lease(LeaseKeeper<V> keeper, String key, String id, long token, V value) {
         this.keeper = keeper;
@@ -113,7 +113,7 @@ public final class Lease<V> {
         }
     }
 
-    /** Fails with {@code LEASE_LOST} once the lease is no longer held. */
+    /** Fails with {@code LEASE_LOST} once the lease is no longer held. A failure is logged, so the future may be dropped. */
     public CompletableFuture<Void> save() {
         var snapshot = new CompletableFuture<V>();
         CompletableFuture<Void> saved;
@@ -122,7 +122,7 @@ public final class Lease<V> {
             newest = snapshot;
             saved = writes.save(snapshot).thenAccept(isWritten -> {
                 if (isWritten) return;
-                end(Reason.LOST, null);
+                end(Reason.LOST);
                 throw lost();
             });
         }
@@ -130,7 +130,10 @@ public final class Lease<V> {
         return keeper.threads.forUser(saved);
     }
 
-    /** Saves, and lets go. Fails with {@code LEASE_LOST}, or with {@code SAVE_FAILED} while the save goes on being tried. */
+    /**
+     * Saves, and lets go. Fails with {@code LEASE_LOST}, with {@code SAVE_UNKNOWN}, or with {@code SAVE_FAILED} while the
+     * save goes on being tried.
+     */
     public CompletableFuture<Void> release() {
         finish(Reason.RELEASED);
         return keeper.threads.forUser(released);
@@ -141,10 +144,16 @@ public final class Lease<V> {
         return keeper.threads.forUser(ended);
     }
 
-    /** Needs the keeper's lock. */
-    CompletableFuture<String> handOver() {
+    /** Needs the keeper's lock. Completes once the lease has ended. */
+    CompletableFuture<?> handOver() {
         if (state == State.HELD && keeper.game.offer(() -> finish(Reason.HANDED_OVER), 0)) state = State.WANTED;
-        return answer;
+        return ended;
+    }
+
+    /** Needs the keeper's lock. What a newcomer is told while the lease has not ended. */
+    Answer answer() {
+        boolean hasSnapshot = state == State.FINISHING && newest != null && newest.isDone();
+        return hasSnapshot && failure == null ? Answer.SAVING : Answer.STALLED;
     }
 
     /** Takes the final snapshot on this thread, if one is still needed. */
@@ -157,21 +166,17 @@ public final class Lease<V> {
             state = State.FINISHING;
             newest = snapshot;
         }
-        if (isFirst) {
-            Future<?> stall = keeper.threads.after(keeper.options.takeOverMs() / 2, this::reportStall);
-            ended.thenRun(() -> stall.cancel(false));
-            saveFinal(reason, Threads.now(), 0, null);
-        }
+        if (isFirst) saveFinal(reason, Threads.now(), 0);
         ask(snapshot, true);
     }
 
-    /** For a lease that its caller never got. If the row stays taken, that costs the next owner one question. */
+    /** For a lease that its caller never got. A row that stays taken makes the next newcomer wait. */
     void abandon() {
         synchronized (keeper) {
             if (!held()) return;
             state = State.FINISHING;
         }
-        writes.free().whenComplete((freed, error) -> end(Reason.RELEASED, null));
+        writes.free().whenComplete((freed, error) -> end(Reason.RELEASED));
     }
 
     private void ask(CompletableFuture<V> snapshot, boolean last) {
@@ -186,61 +191,60 @@ public final class Lease<V> {
         }
     }
 
-    private void saveFinal(Reason reason, long began, int failures, Throwable failure) {
+    private void saveFinal(Reason reason, long began, int failures) {
         if (state == State.ENDED) return;
         writes.saveFinal(newest).whenComplete((isWritten, error) -> {
             if (error != null) retry(reason, began, failures, LeaseKeeper.causeOf(error));
-            else if (isWritten) end(reason, null);
-            else end(Reason.LOST, failure);
+            else if (isWritten) end(reason);
+            else endUnsaved();
         });
     }
 
-    private void retry(Reason reason, long began, int failures, Throwable failure) {
-        if (failures == 0) keeper.log.warn("The final save of " + what + " failed. Trying again", failure);
-        answer.complete(LeaseKeeper.FAILING);
-        long elapsed = Threads.now() - began;
-        long patience = keeper.options.takeOverMs();
-        if (elapsed >= patience) released.completeExceptionally(failed(failure));
-        if (elapsed >= (keeper.closing ? patience : FINAL_SAVE_MS)) {
-            end(Reason.LOST, failure);
-            return;
+    /** Only closing gives up on a final save, since the next owner would load older data. */
+    private void retry(Reason reason, long began, int failures, Throwable error) {
+        failure = error;
+        if (failures == 0) keeper.log.warn("The final save of " + what + " failed. Trying again", error);
+        // A commit that may have landed is looked into at once, before a newcomer's take hides the evidence.
+        if (failures == 0 && writes.mayHaveCommitted) saveFinal(reason, began, 1);
+        else if (keeper.isOutOfTime()) endUnsaved();
+        else {
+            if (Threads.now() - began >= keeper.options.takeOverMs()) released.completeExceptionally(failed());
+            synchronized (keeper) {
+                boolean needsSnapshot = state == State.FINISHING && newest.isCompletedExceptionally();
+                if (needsSnapshot && keeper.game.offer(() -> finish(reason), 0)) state = State.OWING;
+            }
+            keeper.threads.after(Backoff.millis(failures, MAX_RETRY_MS), () -> saveFinal(reason, began, failures + 1));
         }
-        synchronized (keeper) {
-            boolean needsSnapshot = state == State.FINISHING && newest.isCompletedExceptionally();
-            if (needsSnapshot && keeper.game.offer(() -> finish(reason), 0)) state = State.OWING;
-        }
-        keeper.threads.after(
-                Backoff.millis(failures, MAX_RETRY_MS), () -> saveFinal(reason, began, failures + 1, failure));
     }
 
-    /** A pool with no connection to give fails later than a newcomer gives up, and must not pass for silence. */
-    private void reportStall() {
-        if (writes.awaitsDatabase && answer.complete(LeaseKeeper.FAILING))
-            keeper.log.warn("The final save of " + what + " is still waiting for the database");
+    private void endUnsaved() {
+        end(writes.mayHaveCommitted ? Reason.UNKNOWN : Reason.LOST);
     }
 
-    private void end(Reason reason, Throwable error) {
+    private void end(Reason reason) {
         synchronized (keeper) {
             if (state == State.ENDED) return;
             state = State.ENDED;
-            if (reason == Reason.LOST) unsaved = error == null ? lost() : failed(error);
+            if (reason == Reason.LOST || reason == Reason.UNKNOWN) unsaved = failure == null ? lost() : failed();
             keeper.drop(id, this);
         }
         if (unsaved == null) released.complete(null);
         else {
-            keeper.log.at(Level.SEVERE, "Lost the lease of " + what + ", and with it all that was not saved");
+            String lost = "Lost the lease of " + what + ", and with it all that was not saved";
+            keeper.log.at(Level.SEVERE, reason == Reason.LOST ? lost : unsaved.getMessage());
             released.completeExceptionally(unsaved);
         }
-        answer.complete(LeaseKeeper.FREE);
-        ended.complete(new End(reason, error));
+        ended.complete(new End(reason, unsaved == null ? null : failure));
     }
 
     private CraftbusException lost() {
         return new CraftbusException(Code.LEASE_LOST, "This server no longer holds the lease of " + what);
     }
 
-    private CraftbusException failed(Throwable cause) {
-        String why = "The final save of " + what + " failed: " + Log.reasonOf(cause);
-        return (CraftbusException) new CraftbusException(Code.SAVE_FAILED, why).initCause(cause);
+    private CraftbusException failed() {
+        Code code = writes.mayHaveCommitted ? Code.SAVE_UNKNOWN : Code.SAVE_FAILED;
+        String outcome = code == Code.SAVE_UNKNOWN ? " may or may not have landed: " : " failed: ";
+        String why = "The final save of " + what + outcome + Log.reasonOf(failure);
+        return (CraftbusException) new CraftbusException(code, why).initCause(failure);
     }
 }

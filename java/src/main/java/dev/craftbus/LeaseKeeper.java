@@ -1,32 +1,26 @@
 package dev.craftbus;
 
 import static java.util.concurrent.CompletableFuture.completedFuture;
-import static java.util.concurrent.TimeUnit.MILLISECONDS;
 
+import dev.craftbus.LeaseRows.Answer;
+import dev.craftbus.LeaseRows.Row;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.Executor;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Supplier;
-import java.util.regex.Matcher;
-import java.util.regex.Pattern;
+import java.util.stream.Stream;
 import javax.sql.DataSource;
 
-/** The leases that one server holds, and who wants them. Its lock guards their state too, and no user's code runs under it. */
+/** The leases that one server holds. Its lock guards their state too, and no user's code runs under it. */
 final class LeaseKeeper<V> {
-    /** The two replies to a newcomer. */
-    static final String FREE = "free";
-
-    static final String FAILING = "failing";
-
-    /** While the bus cannot hear, the table is asked this often whether anyone wants a lease. */
-    private static final long DEAF_POLL_MS = 500;
     /** For the threads to end, once all is saved. */
     private static final long RETURN_MS = 1000;
-
-    private static final Pattern QUESTION = Pattern.compile("(\\d{1,18}) (.+)", Pattern.DOTALL);
 
     record Options<V>(
             MessageBus bus,
@@ -35,43 +29,50 @@ final class LeaseKeeper<V> {
             Leases.Load<V> load,
             Leases.Save<V> save,
             Executor executor,
-            long takeOverMs) {}
+            long takeOverMs,
+            long checkEveryMs) {}
 
     final Options<V> options;
-    final MessageBus bus;
-    final String type;
     final Log log;
     final Threads threads;
     /** The way to the game's thread. */
     final Lane game;
 
     final LeaseStore store;
+    final LeaseWatch watch;
+    final LeaseQuestions questions;
+    /** The tokens of rows that this server has taken, while the commit's answer is on its way. */
+    final Map<String, Long> taking = new ConcurrentHashMap<>();
+
     volatile boolean closing;
-    private final LeaseDatabase database;
-    private final List<Runnable> subscriptions;
+    /** When a save last succeeded, or closing began. */
+    volatile long progressAt;
+
+    private final LeasePool pool;
+    private final Runnable stopAnswering;
+    private final AtomicBoolean isStopped = new AtomicBoolean();
     /** Both are by the keys as the table has them. */
     private final Map<String, Lease<V>> held = new HashMap<>();
 
     private final Map<String, CompletableFuture<?>> lastTurns = new HashMap<>();
-    /** A request may have been lost, and no read of the table that began after that has succeeded. */
-    private boolean doubted;
-
-    private boolean looking;
 
     LeaseKeeper(Options<V> options) {
         this.options = options;
-        bus = options.bus();
-        type = "craftbus.lease." + options.name();
-        log = bus.member().log;
-        threads = new Threads(bus.serverId() + "-" + options.name(), log);
-        game = new Lane(threads, options.executor(), log, () -> doubt(type));
-        database = new LeaseDatabase(options.source(), options.name(), options.takeOverMs(), threads);
-        store = new LeaseStore(database, options.name());
-        subscriptions = List.of(
-                bus.respondAsync(type, request -> answer(request.payload())),
-                bus.subscribe(type, message -> answer(message.payload())),
-                bus.member().doubted.add(concerned -> threads.onLink(() -> doubt(concerned))));
-        threads.every(DEAF_POLL_MS, this::watch);
+        String serverId = options.bus().serverId();
+        log = options.bus().member().log;
+        threads = new Threads(serverId + "-" + options.name(), log);
+        // A hand-over that the lane refuses is offered again at the next check.
+        game = new Lane(threads, options.executor(), log, () -> {});
+        questions = new LeaseQuestions(this);
+        // It throws for a second set of leases with this name, which must then hold nothing open.
+        stopAnswering = questions.answerNewcomers();
+        pool = LeasePool.open(options.source());
+        store = new LeaseStore(pool, threads, options);
+        watch = new LeaseWatch(this);
+        threads.every(LeaseWatch.TICK_MS, () -> {
+            game.checkExecutor();
+            watch.tick();
+        });
     }
 
     static Throwable causeOf(Throwable error) {
@@ -105,26 +106,38 @@ final class LeaseKeeper<V> {
         return List.copyOf(held.values());
     }
 
+    /** The keys whose rows may name this server. */
+    synchronized List<String> ids() {
+        return Stream.concat(held.keySet().stream(), taking.keySet().stream()).toList();
+    }
+
     synchronized boolean isIdle() {
         return held.isEmpty() && lastTurns.isEmpty();
     }
 
-    /** The question is a ticket, a space and a key. */
-    CompletableFuture<String> answer(String question) {
-        Matcher parts = QUESTION.matcher(question);
-        if (!parts.matches()) return completedFuture(FREE);
-        long ticket = Long.parseLong(parts.group(1));
-        String id = parts.group(2);
-        // This server may have taken the row, with its load not yet back.
-        return letGo(id, ticket)
-                .thenCompose(answer -> answer.equals(FAILING)
-                        ? completedFuture(answer)
-                        : lastTurn(id).thenCompose(loaded -> letGo(id, ticket)));
+    /** The leases are closing, and no save has succeeded for {@code takeOverAfter}. */
+    boolean isOutOfTime() {
+        return closing && Threads.now() - progressAt >= options.takeOverMs();
+    }
+
+    /** Completes once this server has let go of its lease. Empty if it has none that is older than the ticket. */
+    synchronized Optional<CompletableFuture<?>> handOver(String id, long ticket) {
+        if (taking.getOrDefault(id, Long.MAX_VALUE) >= ticket) return letGo(id, ticket);
+        return Optional.of(lastTurn(id).thenCompose(loaded -> letGo(id, ticket).orElse(completedFuture(null))));
+    }
+
+    /** Starts a hand-over if the row shows a newcomer, and gives the answer that the newcomer is owed. */
+    synchronized Optional<Answer> see(String id, Row row) {
+        if (handOver(id, row.ticket()).isEmpty() || row.owner() == null) return Optional.empty();
+        Lease<V> lease = held.get(id);
+        if (lease != null && lease.token == row.token()) return Optional.of(lease.answer());
+        return Optional.of(Answer.STALLED).filter(answer -> taking.getOrDefault(id, 0L) == row.token());
     }
 
     void stop() {
-        subscriptions.forEach(Runnable::run);
-        database.close(RETURN_MS);
+        if (isStopped.getAndSet(true)) return;
+        stopAnswering.run();
+        pool.close(RETURN_MS);
         threads.stop();
         threads.join(Deadline.in(RETURN_MS));
     }
@@ -137,35 +150,9 @@ final class LeaseKeeper<V> {
         lastTurns.remove(id, turn);
     }
 
-    private synchronized CompletableFuture<String> letGo(String id, long ticket) {
-        Lease<V> lease = held.get(id);
-        return lease != null && lease.token < ticket ? lease.handOver() : completedFuture(FREE);
-    }
-
-    private synchronized void doubt(String concerned) {
-        if (!concerned.isEmpty() && !concerned.equals(type)) return;
-        doubted = true;
-        lookForAskers();
-    }
-
-    private synchronized void watch() {
-        game.checkExecutor();
-        long deafNanos = bus.deafFor(type, bus.member().clock.getAsLong());
-        if (doubted || deafNanos > MILLISECONDS.toNanos(DEAF_POLL_MS)) lookForAskers();
-    }
-
-    private void lookForAskers() {
-        if (looking) return;
-        doubted = false;
-        if (held.isEmpty()) return;
-        looking = true;
-        store.read(List.copyOf(held.keySet())).whenComplete((rows, error) -> {
-            synchronized (this) {
-                looking = false;
-                // The next save reports a database that is down.
-                if (error != null) doubted = true;
-                else rows.forEach((id, row) -> letGo(id, row.ticket()));
-            }
-        });
+    private synchronized Optional<CompletableFuture<?>> letGo(String id, long ticket) {
+        return Optional.ofNullable(held.get(id))
+                .filter(lease -> lease.token < ticket)
+                .map(Lease::handOver);
     }
 }

@@ -1,132 +1,168 @@
 package dev.craftbus;
 
-import static java.nio.charset.StandardCharsets.UTF_8;
+import static java.util.concurrent.CompletableFuture.completedFuture;
+import static java.util.concurrent.CompletableFuture.failedFuture;
 
-import dev.craftbus.LeaseDatabase.Transaction;
+import dev.craftbus.CraftbusException.Code;
+import dev.craftbus.LeasePool.Kind;
+import dev.craftbus.LeaseRows.Row;
 import java.sql.Connection;
 import java.sql.SQLException;
-import java.util.Collections;
-import java.util.HashMap;
-import java.util.List;
-import java.util.Map;
+import java.util.Set;
 import java.util.concurrent.CompletableFuture;
+import java.util.function.Predicate;
+import java.util.stream.Stream;
 
-/** The rows of one name in the leases' table. docs/players.md describes it, and later releases must read it unchanged. */
+/** The steps of a lease's life in the database, each as one job on the pool. */
 final class LeaseStore {
-    private static final String TABLE = "craftbus_leases";
-    private static final String WHERE = " WHERE name = ? AND `key` = ?";
-    private static final String MYSQL_COLUMNS = """
-            (name VARBINARY(64) NOT NULL, `key` VARBINARY(255) NOT NULL, owner VARCHAR(255) CHARACTER SET utf8mb4,
-            token BIGINT NOT NULL, ticket BIGINT NOT NULL, PRIMARY KEY (name, `key`)) ENGINE = InnoDB""";
-    private static final String SQLITE_COLUMNS = """
-            (name TEXT NOT NULL, `key` TEXT NOT NULL, owner TEXT,
-            token INTEGER NOT NULL, ticket INTEGER NOT NULL, PRIMARY KEY (name, `key`))""";
-    private static final int KEYS_PER_QUERY = 500;
+    /** A save may think for this long between two statements, however short {@code takeOverAfter} is. */
+    private static final long MIN_IDLE_MS = 5000;
+    /** For a job, beyond the time that a frozen owner can hold it up. */
+    private static final long WORK_MS = 30_000;
+
+    private static final int MAX_TRIES = 20;
+    private static final long MAX_RETRY_MS = 200;
+    /** A deadlock, and MariaDB's refusal of a write to a row that has changed since the transaction's snapshot. */
+    private static final Set<Integer> CONFLICTS = Set.of(1213, 1020);
+
+    enum Outcome {
+        WRITTEN,
+        /** The lease has been let go, and nobody has had it since. */
+        FREED,
+        /** Another has had the lease since. */
+        TAKEN
+    }
+
+    /** {@code from} is the owner that the lease was forced from, or null. */
+    record Taken<V>(V value, String from) {}
+
+    interface Load<V> {
+        V run(Connection transaction) throws Exception;
+    }
+
+    interface Write {
+        void run(Connection transaction) throws Exception;
+    }
+
+    interface Check {
+        void run(LeaseRows rows) throws Exception;
+    }
+
+    private interface Step<T> {
+        T run(LeaseRows rows, Connection transaction) throws Exception;
+    }
+
+    private final LeasePool pool;
+    private final Threads threads;
+    private final String name;
+    private final String serverId;
+    private final long checkEvery;
+    private final long idleMs;
+    private final int limitMs;
+    private volatile boolean hasTables;
+    private CompletableFuture<?> lastRetry = completedFuture(null);
+
+    LeaseStore(LeasePool pool, Threads threads, LeaseKeeper.Options<?> options) {
+        this.pool = pool;
+        this.threads = threads;
+        name = options.name();
+        serverId = options.bus().serverId();
+        checkEvery = options.checkEveryMs();
+        idleMs = Math.max(MIN_IDLE_MS, options.takeOverMs());
+        limitMs = Math.toIntExact(idleMs + WORK_MS);
+    }
+
+    /** Takes the next ticket, and gives the row that then has it. */
+    CompletableFuture<Row> takeTicket(String id) {
+        return retrying((connection, result) -> connection.statements(limitMs, () -> {
+            var rows = new LeaseRows(connection, name);
+            if (!hasTables) rows.createTables();
+            hasTables = true;
+            for (int tries = 0; tries < MAX_TRIES; tries++) {
+                Row row = rows.read(id);
+                if (rows.raiseTicket(id, row)) return row.withNextTicket();
+            }
+            throw new CraftbusException(Code.LEASE_LOST, "Other calls keep asking for the same lease");
+        }));
+    }
 
     /**
-     * @param owner a server id, or null if it is free
-     * @param token the ticket with which the last owner took it
-     * @param ticket the last that was given out. Only its holder may take the lease, so the later of two newcomers wins
+     * Takes the lease and loads, or gives null. {@code mayForce} says whether to take it from the owner in the locked row.
+     * If that is null, only a free lease is taken.
      */
-    record Row(String owner, long token, long ticket) {}
-
-    enum Ticket {
-        TAKE_NEXT,
-        AS_IT_IS
-    }
-
-    interface Work<T> {
-        T run(Locked locked) throws Exception;
-    }
-
-    /** One row, inside a transaction. */
-    final class Locked {
-        final Row row;
-        final Connection connection;
-        private final Transaction transaction;
-        private final String id;
-
-        private Locked(Transaction transaction, String id) throws SQLException {
-            this.transaction = transaction;
-            this.id = id;
-            connection = transaction.connection;
-            row = select(transaction, List.of(id), transaction.isSqlite ? "" : " FOR UPDATE")
-                    .getOrDefault(id, new Row(null, 0, 0));
-        }
-
-        void take(String owner) throws Exception {
-            String sql = "UPDATE " + TABLE + " SET owner = ?, token = ticket" + WHERE;
-            transaction.execute(sql, owner, transaction.exact(name), transaction.exact(id));
-        }
-
-        void free() throws Exception {
-            String sql = "UPDATE " + TABLE + " SET owner = NULL" + WHERE;
-            transaction.execute(sql, transaction.exact(name), transaction.exact(id));
-        }
-    }
-
-    private final LeaseDatabase database;
-    private final String name;
-    private volatile boolean created;
-
-    LeaseStore(LeaseDatabase database, String name) {
-        this.database = database;
-        this.name = name;
-    }
-
-    /** Runs the work with the row locked. */
-    <T> CompletableFuture<T> locked(String id, Ticket ticket, Work<T> work) {
-        return database.transaction(transaction -> {
-            if (!created) create(transaction);
-            // JDBC has no BEGIN IMMEDIATE, and a write takes the same lock.
-            if (transaction.isSqlite) transaction.execute("UPDATE " + TABLE + " SET ticket = ticket WHERE 0");
-            else transaction.limitIdling();
-            if (ticket == Ticket.TAKE_NEXT) {
-                String sql = "INSERT INTO " + TABLE + " (name, `key`, token, ticket) VALUES (?, ?, 0, 1) "
-                        + (transaction.isSqlite ? "ON CONFLICT (name, `key`) DO UPDATE SET" : "ON DUPLICATE KEY UPDATE")
-                        + " ticket = ticket + 1";
-                transaction.execute(sql, transaction.exact(name), transaction.exact(id));
+    <V> CompletableFuture<Taken<V>> take(String id, long ticket, Predicate<Row> mayForce, Load<V> load) {
+        return transaction((rows, transaction) -> {
+            String from = null;
+            if (mayForce != null) {
+                Row row = rows.lock(id);
+                if (!mayForce.test(row)) return null;
+                from = row.owner();
             }
-            return work.run(new Locked(transaction, id));
+            if (!rows.take(id, ticket, from, serverId)) return null;
+            V value = load.run(transaction);
+            if (checkEvery > LeaseRows.CHECK_MS) rows.statePace(id, ticket, checkEvery);
+            return new Taken<>(value, from);
         });
     }
 
-    /** As last committed. It waits for no row's lock. */
-    CompletableFuture<Map<String, Row>> read(List<String> ids) {
-        return database.transaction(transaction -> {
-            var rows = new HashMap<String, Row>();
-            for (int at = 0; at < ids.size(); at += KEYS_PER_QUERY)
-                rows.putAll(select(transaction, ids.subList(at, Math.min(ids.size(), at + KEYS_PER_QUERY)), ""));
-            return rows;
+    /** Runs the write with the row locked, if the lease with this token is still held, and frees the row too if {@code last}. */
+    CompletableFuture<Outcome> write(String id, long token, boolean last, Write write) {
+        return transaction((rows, transaction) -> {
+            // Some pools count only rows whose values change, and then a lock that succeeds counts none.
+            if (!rows.lockOwn(id, token, serverId, last)) {
+                Row row = rows.read(id);
+                if (row.token() == token && row.owner() == null) return Outcome.FREED;
+                if (last || row.token() != token || !serverId.equals(row.owner())) return Outcome.TAKEN;
+            }
+            write.run(transaction);
+            return Outcome.WRITTEN;
         });
     }
 
-    private Map<String, Row> select(Transaction transaction, List<String> ids, String lock) throws SQLException {
-        String sql = "SELECT owner, token, ticket, `key` FROM " + TABLE + " WHERE name = ? AND `key` IN ("
-                + String.join(",", Collections.nCopies(ids.size(), "?")) + ")" + lock;
-        try (var statement = transaction.connection.prepareStatement(sql)) {
-            statement.setObject(1, transaction.exact(name));
-            for (int i = 0; i < ids.size(); i++) statement.setObject(i + 2, transaction.exact(ids.get(i)));
-            var rows = new HashMap<String, Row>();
-            try (var found = statement.executeQuery()) {
-                while (found.next()) {
-                    var row = new Row(found.getString(1), found.getLong(2), found.getLong(3));
-                    rows.put(new String(found.getBytes(4), UTF_8), row);
-                }
-            }
-            return rows;
-        }
+    /** Goes before all other work, and waits for no lock on a lease's row. */
+    CompletableFuture<Void> check(Check check) {
+        return pool.run(
+                Kind.CHECK,
+                limitMs,
+                (connection, result) -> connection.statements(limitMs, () -> {
+                    check.run(new LeaseRows(connection, name));
+                    return null;
+                }));
     }
 
-    /** An account that may not create tables can use one that an admin has made. */
-    private void create(Transaction transaction) throws Exception {
-        try {
-            transaction.execute("SELECT ticket FROM " + TABLE + " LIMIT 0");
-        } catch (SQLException missing) {
-            transaction.execute("CREATE TABLE IF NOT EXISTS " + TABLE + " "
-                    + (transaction.isSqlite ? SQLITE_COLUMNS : MYSQL_COLUMNS));
-        }
-        transaction.connection.commit();
-        created = true;
+    private <T> CompletableFuture<T> transaction(Step<T> step) {
+        return retrying((connection, result) -> connection.transaction(limitMs, idleMs, () -> {
+            T value = step.run(new LeaseRows(connection, name), connection.jdbc);
+            // The key's next save may have run since the time was up, and this one must not land after it.
+            if (result.isDone()) throw new InterruptedException();
+            return value;
+        }));
+    }
+
+    private <T> CompletableFuture<T> retrying(LeasePool.Work<T> work) {
+        return pool.run(Kind.JOB, limitMs, work).exceptionallyCompose(error -> retry(work, error, 1));
+    }
+
+    /** Work that has lost a conflict runs again, one at a time, since the losers would otherwise meet again. */
+    private <T> CompletableFuture<T> retry(LeasePool.Work<T> work, Throwable error, int failures) {
+        if (!isConflict(error) || failures >= MAX_TRIES) return failedFuture(error);
+        var paused = new CompletableFuture<Void>();
+        threads.after(Backoff.millis(failures, MAX_RETRY_MS), () -> paused.complete(null));
+        return paused.thenCompose(over -> afterLastRetry(work))
+                .exceptionallyCompose(next -> retry(work, next, failures + 1));
+    }
+
+    private synchronized <T> CompletableFuture<T> afterLastRetry(LeasePool.Work<T> work) {
+        CompletableFuture<T> result =
+                lastRetry.thenComposeAsync(before -> pool.run(Kind.JOB, limitMs, work), threads::onLink);
+        lastRetry = result.handle((value, error) -> null);
+        return result;
+    }
+
+    /** A {@code save} may wrap the driver's error in its own. */
+    private static boolean isConflict(Throwable error) {
+        return Stream.iterate(error, cause -> cause != null, Throwable::getCause)
+                .limit(10)
+                .anyMatch(cause -> cause instanceof SQLException failure && CONFLICTS.contains(failure.getErrorCode()));
     }
 }

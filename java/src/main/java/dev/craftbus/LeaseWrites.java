@@ -1,13 +1,12 @@
 package dev.craftbus;
 
-import dev.craftbus.LeaseStore.Locked;
-import dev.craftbus.LeaseStore.Ticket;
+import dev.craftbus.LeaseStore.Outcome;
 import java.util.concurrent.CompletableFuture;
 
-/** One lease's transactions, each in its key's turn. A save gives false if the lease is another's by then. */
+/** One lease's transactions, each in its key's turn. A save gives false if the lease is not this server's by then. */
 final class LeaseWrites<V> {
-    /** A save has its turn and its snapshot, and not yet its row. */
-    volatile boolean awaitsDatabase;
+    /** The last final save that locked the row went on to commit, and may have landed although it failed. */
+    volatile boolean mayHaveCommitted;
 
     private final LeaseKeeper<V> keeper;
     private final String key;
@@ -25,24 +24,38 @@ final class LeaseWrites<V> {
         this.token = token;
     }
 
-    /** Needs the keeper's lock. */
+    /** Needs the keeper's lock. A failure is logged, since callers drop the future. */
     CompletableFuture<Boolean> save(CompletableFuture<V> snapshot) {
         boolean shares = waitingSnapshot != null;
         waitingSnapshot = snapshot;
-        if (!shares) waiting = keeper.inTurn(id, () -> takeWaiting().thenCompose(value -> write(value, false)));
+        if (shares) return waiting;
+        waiting = keeper.inTurn(
+                        id,
+                        () -> takeWaiting()
+                                .thenCompose(value -> write(
+                                        false,
+                                        transaction -> keeper.options.save().save(transaction, key, value))))
+                .thenApply(outcome -> outcome == Outcome.WRITTEN)
+                .whenComplete((isWritten, error) -> {
+                    if (error != null)
+                        keeper.log.warn("A save of " + keeper.describe(key) + " failed", LeaseKeeper.causeOf(error));
+                });
         return waiting;
     }
 
+    /** A snapshot that failed throws only once the row is locked, so that a lease which is another's by then still ends. */
     CompletableFuture<Boolean> saveFinal(CompletableFuture<V> snapshot) {
-        return keeper.inTurn(id, () -> snapshot.thenCompose(value -> write(value, true)));
+        LeaseStore.Write save = transaction -> {
+            mayHaveCommitted = false;
+            keeper.options.save().save(transaction, key, snapshot.join());
+            mayHaveCommitted = true;
+        };
+        return keeper.inTurn(id, () -> snapshot.exceptionally(error -> null).thenCompose(settled -> write(true, save)))
+                .thenApply(outcome -> outcome == Outcome.WRITTEN || (outcome == Outcome.FREED && mayHaveCommitted));
     }
 
-    CompletableFuture<Void> free() {
-        LeaseStore.Work<Void> free = locked -> {
-            if (locked.row.token() == token) locked.free();
-            return null;
-        };
-        return keeper.inTurn(id, () -> keeper.store.locked(id, Ticket.AS_IT_IS, free));
+    CompletableFuture<?> free() {
+        return keeper.inTurn(id, () -> write(true, transaction -> {}));
     }
 
     private CompletableFuture<V> takeWaiting() {
@@ -53,21 +66,10 @@ final class LeaseWrites<V> {
         }
     }
 
-    private CompletableFuture<Boolean> write(V value, boolean last) {
-        awaitsDatabase = true;
-        return keeper.store
-                .locked(id, Ticket.AS_IT_IS, locked -> write(locked, value, last))
-                .whenComplete((isWritten, error) -> awaitsDatabase = false);
-    }
-
-    private boolean write(Locked locked, V value, boolean last) throws Exception {
-        awaitsDatabase = false;
-        String owner = locked.row.owner();
-        if (locked.row.token() != token || (owner != null && !owner.equals(keeper.bus.serverId()))) return false;
-        // A final save has committed, though its answer was lost.
-        if (owner == null) return last;
-        keeper.options.save().save(locked.connection, key, value);
-        if (last) locked.free();
-        return true;
+    private CompletableFuture<Outcome> write(boolean last, LeaseStore.Write write) {
+        return keeper.store.write(id, token, last, write).thenApply(outcome -> {
+            keeper.progressAt = Threads.now();
+            return outcome;
+        });
     }
 }

@@ -17,15 +17,15 @@ import java.util.regex.Pattern;
 import javax.sql.DataSource;
 
 /**
- * One server at a time owns a key, and only the owner can save it. The database enforces that, and the bus makes it
+ * One server at a time owns a key, and only the owner can save it. The table decides that, and the bus makes it
  * fast. It is safe from any thread, and only {@link #close} waits.
  *
- * <p>Loads and saves run on up to 8 threads of its own, and its futures complete on others.
+ * <p>Loads and saves run on up to 16 threads for each {@code DataSource}, and its futures complete on others.
  *
  * @param <V> the data of a key
  */
 public final class Leases<V> implements AutoCloseable {
-    /** Reads a key's data. */
+    /** Reads a key's data. It may run again after a deadlock. */
     @FunctionalInterface
     public interface Load<V> {
         /** It must use only {@code transaction}, and neither commit nor close it. */
@@ -88,14 +88,16 @@ public final class Leases<V> implements AutoCloseable {
 
     /**
      * Releases every lease, asking their sources on this thread, and waits for the saves, even on an interrupted thread.
-     * A save that fails is tried for {@code takeOverAfter}. Call it before {@link MessageBus#unregister}.
+     * It gives up on a save that fails once no save has succeeded for {@code takeOverAfter}. Call it before
+     * {@link MessageBus#unregister}.
      *
-     * @throws CraftbusException with {@code SAVE_FAILED} or {@code LEASE_LOST}, if any could not be saved
+     * @throws CraftbusException with {@code SAVE_FAILED}, {@code SAVE_UNKNOWN} or {@code LEASE_LOST}, if any could not be saved
      */
     @Override
     public void close() {
         List<LeaseClaim<V>> claims;
         synchronized (acquiring) {
+            keeper.progressAt = Threads.now();
             keeper.closing = true;
             claims = List.copyOf(acquiring);
         }
@@ -138,6 +140,7 @@ public final class Leases<V> implements AutoCloseable {
         private Save<V> save;
         private Executor executor;
         private long takeOverMs = 10_000;
+        private long checkEveryMs = LeaseRows.CHECK_MS;
 
         private Builder(MessageBus bus, DataSource database, String name) {
             this.bus = bus;
@@ -163,7 +166,7 @@ public final class Leases<V> implements AutoCloseable {
             return this;
         }
 
-        /** How long a silent owner is waited for. Default: 10 seconds. */
+        /** How long a frozen owner is waited for. Default: 10 seconds. */
         public Builder<V> takeOverAfter(Duration wait) {
             if (wait.compareTo(Duration.ofMillis(1)) < 0 || wait.compareTo(MAX_WAIT) > 0)
                 throw new IllegalArgumentException("takeOverAfter must be from 1 ms to 12 days, not " + wait);
@@ -171,11 +174,20 @@ public final class Leases<V> implements AutoCloseable {
             return this;
         }
 
+        /** The time between the queries with which this server looks for newcomers while it holds leases. Default: 1 second. */
+        public Builder<V> checkEvery(Duration period) {
+            if (period.compareTo(Duration.ofMillis(1)) < 0 || period.compareTo(Duration.ofHours(1)) > 0)
+                throw new IllegalArgumentException("checkEvery must be from 1 ms to 1 hour, not " + period);
+            checkEveryMs = period.toMillis();
+            return this;
+        }
+
         /** Makes the leases, which answer newcomers from then on. A bus can have one of each name. */
         public Leases<V> build() {
             if (load == null || save == null || executor == null)
                 throw new IllegalStateException("Give load, save and executor");
-            return new Leases<>(new LeaseKeeper.Options<>(bus, database, name, load, save, executor, takeOverMs));
+            return new Leases<>(
+                    new LeaseKeeper.Options<>(bus, database, name, load, save, executor, takeOverMs, checkEveryMs));
         }
     }
 }

@@ -230,7 +230,15 @@ public final class MessageBus {
 
     /** Like {@code respond}, for an answer that comes from another thread. */
     public Runnable respondAsync(String type, AsyncRequestHandler handler) {
-        AsyncRequestHandler entry = handler::handle;
+        return addResponder(type, handler::handle);
+    }
+
+    /** Like {@code respondAsync}, but the handler runs on the link's thread, and so must not wait. */
+    Runnable respondAtOnce(String type, Answering.AtOnce handler) {
+        return addResponder(type, handler);
+    }
+
+    private Runnable addResponder(String type, AsyncRequestHandler entry) {
         if (member.responders.putIfAbsent(Reserved.requireUserType(type), entry) != null) {
             throw new IllegalArgumentException("Requests of type " + type + " already have a handler");
         }

@@ -43,7 +43,12 @@ abstract class LeaseFixture extends RelayFixture {
         volatile Step onCommitted = () -> {};
 
         Server(RelayLink link, String id, long takeOverMs) {
-            bus = join(builder(link, id));
+            this(link, id, takeOverMs, LeaseRows.CHECK_MS);
+        }
+
+        /** As in a Paper plugin, the game's thread runs the bus's handlers too. */
+        Server(RelayLink link, String id, long takeOverMs, long checkEveryMs) {
+            bus = join(builder(link, id).executor(main));
             var source = new SQLiteDataSource() {
                 @Override
                 public Connection getConnection() throws SQLException {
@@ -76,6 +81,7 @@ abstract class LeaseFixture extends RelayFixture {
                     })
                     .executor(main)
                     .takeOverAfter(Duration.ofMillis(takeOverMs))
+                    .checkEvery(Duration.ofMillis(checkEveryMs))
                     .build();
             servers.add(this);
         }
@@ -130,9 +136,22 @@ abstract class LeaseFixture extends RelayFixture {
         return query("SELECT concat_ws(' ', owner, token, ticket) FROM craftbus_leases");
     }
 
+    /** Returns once owners have said this many times in all that they have no final snapshot yet. */
+    void awaitStalled(int answers) throws Exception {
+        until(() -> Long.parseLong(query("SELECT sum(stalled) FROM craftbus_lease_answers")) >= answers);
+    }
+
     String query(String sql) throws SQLException {
         try (var connection = DriverManager.getConnection(url())) {
             return query(connection, sql);
+        }
+    }
+
+    /** Runs the step while the statement's connection is still open. */
+    void query(String sql, Step meanwhile) throws Exception {
+        try (var connection = DriverManager.getConnection(url())) {
+            query(connection, sql);
+            meanwhile.run();
         }
     }
 

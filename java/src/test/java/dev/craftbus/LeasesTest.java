@@ -54,60 +54,20 @@ class LeasesTest extends LeaseFixture {
     }
 
     @Test
-    void anOwnerThatHasDiedIsTakenOverWithoutTheWait() throws Exception {
-        Server game = server("game");
-        game.acquire().release().join();
-        query("UPDATE craftbus_leases SET owner = 'hub'");
-        assertEquals("none", game.acquire().value());
-        assertTrue(log.has("Took the items of alex over from hub"));
-    }
-
-    @Test
-    void aSilentOwnerIsTakenOverAndHasItsLateSaveRefused() throws Exception {
-        Server hub = server("hub");
-        Lease<String> old = hub.acquire();
-        old.value("late");
-        var frozen = hub.stall();
-        server("game", 300).acquire().save().join();
-        frozen.complete(null);
-        assertEquals(Reason.LOST, old.ended().join().reason());
-        assertEquals(Code.LEASE_LOST, failure(old.release()).code());
-        assertEquals(List.of("none", List.of()), List.of(stored("alex"), hub.saved));
-    }
-
-    @Test
-    void withTheRelayDownTheHandOverGoesThroughTheTable() {
-        server("hub").acquire().value("sword");
-        Server game = server("game");
-        relay.kill();
-        assertEquals("sword", game.acquire().value());
-    }
-
-    @Test
-    void anIdleLeaseLeavesTheDatabaseAloneUntilAGapAndThenLooksUntilItSucceeds() throws Exception {
-        Server hub = server("hub");
-        Lease<String> lease = hub.acquire();
-        var connections = new AtomicInteger();
-        hub.onConnect = () -> {
-            if (connections.incrementAndGet() == 1) failing("blip").run();
-        };
-        query("UPDATE craftbus_leases SET ticket = 2");
-        Thread.sleep(1100);
-        assertEquals(0, connections.get());
-        hub.bus.member().doubted.tell("");
-        assertEquals(Reason.HANDED_OVER, lease.ended().join().reason());
-    }
-
-    @Test
     void aSlowAutosaveLandsBeforeTheFinalOneAndSavesThatWaitShareATurn() {
         Server hub = server("hub");
         Lease<String> lease = hub.acquire();
         var slow = new CompletableFuture<Void>();
-        hub.onSave = slow::join;
+        var inside = new CompletableFuture<Void>();
+        hub.onSave = () -> {
+            inside.complete(null);
+            slow.join();
+        };
         var saves = new ArrayList<CompletableFuture<Void>>();
         for (String item : List.of("first", "second", "third", "final")) {
             lease.value(item);
             saves.add(item.equals("final") ? lease.release() : lease.save());
+            inside.join();
         }
         var next = server("game").leases.acquire("alex");
         slow.complete(null);
@@ -132,7 +92,7 @@ class LeasesTest extends LeaseFixture {
         var afterCommit = new CompletableFuture<CompletableFuture<?>>();
         hub.onLoad = () -> hub.onCommitted = () -> afterCommit.join().cancel(false);
         afterCommit.complete(hub.leases.acquire("alex"));
-        until(() -> "1 1".equals(row()));
+        until(() -> "3 3".equals(row()));
         server("game").acquire();
         assertEquals(List.of(), hub.saved);
         assertFalse(log.has("Took"));
@@ -153,51 +113,6 @@ class LeasesTest extends LeaseFixture {
     }
 
     @Test
-    void aFinalSaveThatFailsIsRetriedAndNobodyIsGivenTheOlderData() throws Exception {
-        Server hub = server("hub", 300);
-        Server game = server("game", 1500);
-        Lease<String> lease = hub.acquire();
-        lease.value("sword");
-        hub.onSave = failing("disk full");
-        assertEquals(
-                "The final save of the items of alex failed: disk full",
-                failure(lease.release()).getMessage());
-        assertEquals(Code.SAVE_FAILED, failure(game.leases.acquire("alex")).code());
-        hub.onSave = () -> {};
-        assertEquals(Reason.RELEASED, lease.ended().join().reason());
-        assertEquals(List.of("sword", 1), List.of(game.acquire().value(), game.loads.get()));
-    }
-
-    @Test
-    void anOwnerWhosePoolHasNoConnectionDoesNotPassForSilent() throws Exception {
-        Server hub = server("hub", 300);
-        Server game = server("game", 1500);
-        Lease<String> lease = hub.acquire();
-        lease.value("sword");
-        var exhausted = new CompletableFuture<Void>();
-        hub.onConnect = exhausted::join;
-        var released = lease.release();
-        log.await("still waiting for the database");
-        assertEquals(Code.SAVE_FAILED, failure(game.leases.acquire("alex")).code());
-        exhausted.complete(null);
-        released.join();
-        assertEquals("sword", game.acquire().value());
-    }
-
-    @Test
-    void aFinalSaveWhoseAnswerIsLostIsNotWrittenTwice() {
-        Server hub = server("hub");
-        Lease<String> lease = hub.acquire();
-        hub.onSave = () -> hub.onCommitted = () -> {
-            hub.onCommitted = () -> {};
-            failing("reset").run();
-        };
-        lease.release().join();
-        assertEquals(List.of("none"), hub.saved);
-        assertTrue(log.has("Trying again"));
-    }
-
-    @Test
     void closeOnAnInterruptedGameThreadTakesTheSnapshotsThatAreQueuedBehindIt() throws Exception {
         Server hub = server("hub");
         Server game = server("game");
@@ -215,8 +130,7 @@ class LeasesTest extends LeaseFixture {
         });
         var next = game.leases.acquire("alex");
         until(() -> query("SELECT max(ticket) FROM craftbus_leases").equals("2"));
-        // The bus hands the owner its messages in order, so this has come after the newcomer's question.
-        game.bus.request("hub", "craftbus.lease.items", "2 kim").join();
+        awaitStalled(1);
         stalled.complete(null);
         assertTrue(staysInterrupted.get());
         assertEquals(List.of("sword from game", "shield"), List.of(stored("alex"), stored("sam")));
@@ -248,6 +162,7 @@ class LeasesTest extends LeaseFixture {
         assertThrows(IllegalArgumentException.class, () -> Leases.builder(hub.bus, source, "My Items"));
         var builder = Leases.builder(hub.bus, source, "hats");
         assertThrows(IllegalArgumentException.class, () -> builder.takeOverAfter(Duration.ZERO));
+        assertThrows(IllegalArgumentException.class, () -> builder.checkEvery(Duration.ZERO));
         assertThrows(IllegalStateException.class, builder::build);
         for (String key : Arrays.asList(null, "", "é".repeat(128), "\ud800"))
             assertThrows(IllegalArgumentException.class, () -> hub.leases.acquire(key));

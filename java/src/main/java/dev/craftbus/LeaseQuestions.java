@@ -1,0 +1,73 @@
+package dev.craftbus;
+
+import static java.util.concurrent.CompletableFuture.completedFuture;
+import static java.util.concurrent.TimeUnit.MILLISECONDS;
+
+import dev.craftbus.CraftbusException.Code;
+import dev.craftbus.LeaseWait.Word;
+import java.time.Duration;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Future;
+import java.util.function.Consumer;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+
+/** How a newcomer hurries an owner over the bus. docs/wire-format.md describes the request and its replies. */
+final class LeaseQuestions {
+    /** An owner that has not let go after this long says so. */
+    private static final long REPLY_MS = 1000;
+
+    private static final Duration TIMEOUT = Duration.ofSeconds(2);
+    private static final long ASK_EVERY_MS = 500;
+    private static final Pattern QUESTION = Pattern.compile("(\\d{1,18}) (.+)", Pattern.DOTALL);
+    private static final String NOT_YET = "failing";
+
+    private final LeaseKeeper<?> keeper;
+    private final MessageBus bus;
+    private final String type;
+
+    LeaseQuestions(LeaseKeeper<?> keeper) {
+        this.keeper = keeper;
+        bus = keeper.options.bus();
+        type = "craftbus.lease." + keeper.options.name();
+    }
+
+    /** Returns the undo. The bus's executor may be a game thread that is stalled, so replies do not wait for it. */
+    Runnable answerNewcomers() {
+        return bus.respondAtOnce(type, request -> answer(request.payload()));
+    }
+
+    /** Asks the owner to let go until {@code until} is done, and passes on what the bus says each time. */
+    void keepAsking(String owner, long ticket, String id, Future<?> until, Consumer<Word> hear) {
+        if (until.isDone()) return;
+        long again = Threads.now() + ASK_EVERY_MS;
+        ask(owner, ticket + " " + id).thenAccept(word -> {
+            hear.accept(word);
+            keeper.threads.after(again - Threads.now(), () -> keepAsking(owner, ticket, id, until, hear));
+        });
+    }
+
+    private CompletableFuture<Word> ask(String owner, String question) {
+        boolean isOwn = owner.equals(bus.serverId());
+        if (!isOwn && !bus.connected()) return completedFuture(Word.UNKNOWN);
+        return (isOwn ? answer(question) : bus.request(owner, type, question, TIMEOUT)).handle((reply, error) -> {
+            if (error == null) return reply.equals(NOT_YET) ? Word.WORKING : Word.LET_GO;
+            boolean isAbsent = LeaseKeeper.causeOf(error) instanceof CraftbusException failure
+                    && (failure.code() == Code.NO_HANDLER
+                            || (failure.code() == Code.NO_MEMBER && !failure.provisional()));
+            return isAbsent ? Word.ABSENT : Word.UNKNOWN;
+        });
+    }
+
+    private CompletableFuture<String> answer(String question) {
+        Matcher parts = QUESTION.matcher(question);
+        if (!parts.matches()) return completedFuture("none");
+        return completedFuture(parts.group(2))
+                .thenComposeAsync(
+                        id -> keeper.handOver(id, Long.parseLong(parts.group(1)))
+                                .map(letGo -> letGo.thenApply(ended -> "free"))
+                                .orElse(completedFuture("none")),
+                        keeper.threads::onLink)
+                .completeOnTimeout(NOT_YET, REPLY_MS, MILLISECONDS);
+    }
+}

@@ -1,0 +1,118 @@
+package dev.craftbus;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertSame;
+
+import dev.craftbus.CraftbusException.Code;
+import dev.craftbus.LeasePool.Kind;
+import java.lang.reflect.Proxy;
+import java.sql.Connection;
+import java.sql.DatabaseMetaData;
+import java.util.List;
+import java.util.concurrent.Callable;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.Semaphore;
+import java.util.concurrent.TimeUnit;
+import java.util.function.Function;
+import java.util.stream.IntStream;
+import javax.sql.DataSource;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.Test;
+
+/** How jobs share a pool of two. The interop tests have real pools, whose limits are too long to wait for. */
+class LeasePoolTest {
+    private static final int LIMIT_MS = 2000;
+
+    private final Semaphore free = new Semaphore(2, true);
+    private final DataSource source = stub(DataSource.class, method -> borrow());
+    private final LeasePool pool = new LeasePool(source, LIMIT_MS);
+
+    @AfterEach
+    void close() {
+        pool.close(1000);
+    }
+
+    @Test
+    void timeInTheQueueDoesNotCountTowardTheLimit() {
+        List<CompletableFuture<Boolean>> jobs = times(30, () -> {
+            Thread.sleep(LIMIT_MS / 10);
+            return true;
+        });
+        assertEquals(30, jobs.stream().filter(CompletableFuture::join).count());
+    }
+
+    @Test
+    void slowJobsLeaveAConnectionForACheck() throws Exception {
+        var over = new CountDownLatch(1);
+        List<CompletableFuture<Boolean>> jobs = times(5, () -> {
+            over.await();
+            return true;
+        });
+        LeaseFixture.until(() -> free.availablePermits() == 0);
+        assertFalse(pool.run(
+                        Kind.CHECK,
+                        LIMIT_MS,
+                        (connection, result) -> jobs.stream().anyMatch(CompletableFuture::isDone))
+                .join());
+        over.countDown();
+        jobs.forEach(CompletableFuture::join);
+        LeaseFixture.until(() -> free.availablePermits() == 2);
+    }
+
+    @Test
+    void aPoolThatNeverAnswersFailsEveryJobAtTheLimit() {
+        free.drainPermits();
+        for (var job : times(100, () -> true))
+            assertEquals(Code.TIMEOUT, RelayFixture.failure(job).code());
+    }
+
+    @Test
+    void aJobThatHangsFailsAtTheLimitAndIsInterrupted() throws Exception {
+        var hanging = times(1, () -> new CountDownLatch(1).await(1, TimeUnit.DAYS));
+        assertEquals(Code.TIMEOUT, RelayFixture.failure(hanging.get(0)).code());
+        LeaseFixture.until(() -> free.availablePermits() == 2);
+    }
+
+    @Test
+    void leasesOnOnePoolShareItsQueueUntilTheLastHasClosed() {
+        LeasePool first = LeasePool.open(source), second = LeasePool.open(source);
+        assertSame(first, second);
+        first.close(0);
+        assertEquals(
+                "ran",
+                second.run(Kind.JOB, LIMIT_MS, (connection, result) -> "ran").join());
+        second.close(1000);
+        assertEquals(
+                Code.CLOSED,
+                RelayFixture.failure(second.run(Kind.JOB, LIMIT_MS, (connection, result) -> ""))
+                        .code());
+    }
+
+    private List<CompletableFuture<Boolean>> times(int count, Callable<Boolean> work) {
+        return IntStream.range(0, count)
+                .mapToObj(at -> pool.run(Kind.JOB, LIMIT_MS, (connection, result) -> work.call()))
+                .toList();
+    }
+
+    private Connection borrow() {
+        try {
+            free.acquire();
+        } catch (InterruptedException interrupted) {
+            throw new IllegalStateException(interrupted);
+        }
+        return stub(Connection.class, method -> {
+            if (!method.equals("close")) return stub(DatabaseMetaData.class, any -> "MariaDB");
+            free.release();
+            return null;
+        });
+    }
+
+    private static <T> T stub(Class<T> type, Function<String, Object> answer) {
+        return type.cast(Proxy.newProxyInstance(
+                LeasePoolTest.class.getClassLoader(),
+                new Class<?>[] {type},
+                (proxy, method, args) -> answer.apply(method.getName())));
+    }
+}
