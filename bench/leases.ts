@@ -1,102 +1,90 @@
-// Leases on MariaDB, beside the usual recipe: save on quit, and on join sleep and load.
-import { setTimeout as sleep } from 'node:timers/promises'
+// How fast leases are on MariaDB: a hand-over, its round trips, and a full server's stop.
 import { Leases, MessageBus, relayLink } from 'craftbus'
 import { createPool } from 'mysql2/promise'
-import { forwarder } from '../test/support/forwarder.ts'
-import { startMariaDb } from '../test/support/servers.ts'
-import { mapValues, quantile, repeated, table, target } from './figures.ts'
-import { CHANNEL, QUIET, startRelay } from './measure.ts'
+import { interleaved, mapValues, median, quantile, repeated, table, target } from './figures.ts'
+import { leaseNetwork, playersOf } from './lease-network.ts'
+import { CHANNEL, QUIET } from './measure.ts'
 
 const HAND_OVERS = 300
-const SWITCHES = 20
-const RECIPE_SLEEP_MS = 500
-/** `quitMs` is from the new login until the old server sees the quit. A crash is the old server's, at the switch. */
-const FAULTS = {
-  'no fault': {},
-  'the save takes 1 s': { saveMs: 1000 },
-  'the quit comes 1 s late': { quitMs: 1000 },
-  'the relay is down': { isCutOff: true },
-  'the relay is down and the quit is 1 s late': { isCutOff: true, quitMs: 1000 },
-  'the old server crashes': { crashes: true },
-}
+const TURNS = 30
+const FAR_MS = 30
+const TRIPS = 'round trips in a hand-over'
 
 const load = async (db, key) => (await db.query('SELECT item FROM items WHERE id = ?', [key]))[0][0]?.item
 const save = (db, key, item) => db.query('REPLACE INTO items VALUES (?, ?)', [key, item])
 
-async function startServer(id, relay, database, { saveMs = 0 } = {}) {
-  const route = await forwarder(relay.ports.link)
-  const bus = new MessageBus(relayLink(route.url, { token: 'fleet' }), CHANNEL, id, {
-    logger: { ...QUIET, error() {} },
-  })
-  const pool = createPool({ uri: database.url, connectionLimit: SWITCHES })
-  const slowSave = async (...args) => {
-    if (saveMs > 0) await sleep(saveMs)
-    return save(...args)
-  }
-  const leases = new Leases(bus, pool, { name: 'items', load, save: slowSave })
-  await bus.register()
-  const ways = {
-    async leases(key) {
-      const lease = await leases.acquire(key)
-      return { item: lease.value, swap: (item) => Object.assign(lease, { value: item }), quit: () => lease.release() }
-    },
-    async recipe(key) {
-      await sleep(RECIPE_SLEEP_MS)
-      const visit = { item: await load(pool, key), quit: () => slowSave(pool, key, visit.item) }
-      return Object.assign(visit, { swap: (item) => Object.assign(visit, { item }) })
-    },
-  }
-  return { route, pool, ways, crash: () => [route.block(), pool.end()] }
-}
-
-/** Each player trades a saved sword for a shield, and switches. With the old data, one is lost and the other doubled. */
-async function switchesWithOldData(way, name, relay, database) {
-  const { quitMs = 20, isCutOff, crashes, saveMs } = FAULTS[name]
-  const id = `m${way}${Object.keys(FAULTS).indexOf(name)}`
-  const [from, to] = [
-    await startServer(`${id}a`, relay, database, { saveMs }),
-    await startServer(`${id}b`, relay, database),
-  ]
-  const keys = Array.from({ length: SWITCHES }, (_, at) => `${id} ${at}`)
-  for (const key of keys) await save(to.pool, key, 'sword')
-  const visits = await Promise.all(keys.map(from.ways[way]))
-  for (const { swap } of visits) swap('shield')
-  if (isCutOff) for (const { route } of [from, to]) route.block()
-  if (crashes) from.crash()
-  const quits = crashes ? [] : visits.map(({ quit }) => sleep(quitMs).then(quit))
-  const arrivals = await Promise.all(keys.map(to.ways[way]))
-  await Promise.all([...quits, ...arrivals.map(({ quit }) => quit())])
-  await Promise.all([to.crash(), crashes || from.crash()].flat())
-  return arrivals.filter(({ item }) => item !== 'shield').length
-}
-
-export async function leases() {
-  const database = await startMariaDb()
-  database.client('CREATE TABLE items (id VARCHAR(64) PRIMARY KEY, item VARCHAR(64))')
-  const relay = await startRelay({ link: { listen: 0 }, services: { fleet: { token: 'fleet', names: ['m*'] } } })
-  const servers = [await startServer('m0', relay, database), await startServer('m1', relay, database)]
+/** Both servers are in this process, so that only `acquire` is timed. */
+async function timeHandOvers({ relay, database }) {
+  const servers = await Promise.all(
+    ['m0', 'm1'].map(async (id) => {
+      const bus = new MessageBus(relayLink(relay.url, { token: 'fleet' }), CHANNEL, id, { logger: QUIET })
+      await bus.register()
+      return new Leases(bus, createPool(database.url), { name: 'timed', load, save })
+    }),
+  )
   const round = async () => {
     const times = []
     for (let turn = 0; turn < HAND_OVERS; turn++) {
       const started = performance.now()
-      const { swap } = await servers[turn % 2].ways.leases('alex')
+      const lease = await servers[turn % 2].acquire('alex')
       times.push(performance.now() - started)
-      swap(String(turn))
+      lease.value = String(turn)
     }
     return { 'median, ms': quantile(times, 0.5), 'p99, ms': quantile(times, 0.99) }
   }
   await round()
   const times = await repeated(round, 5)
+  await Promise.all(servers.map((server) => server.close()))
+  return times
+}
+
+/** Round trips are counted nearby, where a hand-over is too short to meet an owner's check. */
+async function handOvers(network, client) {
+  const servers = await Promise.all([network.start(client), network.start(client)])
+  const [player] = playersOf(1)
+  const medianOf = async (read) => {
+    const differences = []
+    for (let turn = 0; turn < TURNS; turn++) {
+      const before = read()
+      await servers[turn % 2].enter(player, 'plain').acquired
+      differences.push(read() - before)
+    }
+    return median(differences)
+  }
+  const trips = await medianOf(() => servers.reduce((sum, { sql }) => sum + sql.commands.length, 0))
+  for (const { sql } of servers) sql.distanceMs = FAR_MS
+  const ms = await medianOf(() => performance.now())
+  network.stopServers()
+  return { [TRIPS]: trips, 'a hand-over, ms': ms }
+}
+
+async function stop(network, client) {
+  const server = await network.start(client, { poolSize: 10 })
+  await server.hold(playersOf(500), 'sword')
+  server.sql.distanceMs = FAR_MS
+  const started = performance.now()
+  const answer = await server.call('close')
+  if (answer !== 'ok') throw new Error(`close gave ${answer}`)
+  network.stopServers()
+  return { 'a stop with 500 players and a pool of 10, s': (performance.now() - started) / 1000 }
+}
+
+export async function leases() {
+  const network = await leaseNetwork()
+  const times = await timeHandOvers(network)
   table('From acquire until the old owner has saved and the new one has loaded', { leases: times })
   target('median, ms', times['median, ms'], { under: 20 })
   target('p99, ms', times['p99, ms'], { under: 100 })
 
-  const harm = { leases: {}, recipe: {} }
-  for (const way of Object.keys(harm))
-    for (const name of Object.keys(FAULTS)) harm[way][name] = await switchesWithOldData(way, name, relay, database)
-  table(`Of ${SWITCHES} switches, those that lose one item and double another`, harm)
-  const survived = mapValues(harm.leases, (count, name) => (FAULTS[name].crashes ? 0 : count))
-  target('with leases, while the old server lives', Math.max(...Object.values(survived)), { atMost: 0 })
-  await Promise.all([...servers.flatMap(({ crash }) => crash()), relay.kill()])
-  await database.kill()
+  const clients = { Node: 'node', "Java, MariaDB's driver": 'mariadb', 'Java, Connector/J': 'mysql' }
+  const far = await interleaved(
+    mapValues(clients, (client) => async () => ({
+      ...(await handOvers(network, client)),
+      ...(await stop(network, client)),
+    })),
+    3,
+  )
+  table(`With the database ${FAR_MS} ms away`, far)
+  for (const client of Object.keys(clients)) target(`${TRIPS}, ${client}`, far[client][TRIPS], { atMost: 14 })
+  await network.close()
 }

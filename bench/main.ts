@@ -8,6 +8,7 @@ import { fleet } from './fleet.ts'
 import { flood } from './flood.ts'
 import { gaps } from './gaps.ts'
 import { java } from './java.ts'
+import { leaseFaults } from './lease-faults.ts'
 import { leases } from './leases.ts'
 import { outbox } from './outbox.ts'
 import { outboxTriggers } from './outbox-triggers.ts'
@@ -30,6 +31,7 @@ const BENCHMARKS = {
   soak,
   directory,
   leases,
+  'lease-faults': leaseFaults,
   outbox,
   'outbox-fleet': outboxFleet,
   'outbox-triggers': outboxTriggers,
