@@ -117,13 +117,13 @@ const DRIVERS = {
     const settings = '&transactionReplay=true'
     const [owner, next] = await Promise.all([network.start('mariadb:sequential', { settings }), start()])
     const names = playersOf(1)
-    const late = callAll(await owner.hold(names, 'stall', 'hasty'), 'save')
+    const late = callAll(await owner.hold(names, 'halfway', 'hasty'), 'save')
     await owner.call('inside')
     owner.child.kill('SIGSTOP')
     await Promise.all(callAll(await next.hold(names, 'new', 'hasty'), 'quit'))
     owner.child.kill('SIGCONT')
     await Promise.all([owner.call('resume'), ...late])
-    return Number(network.database.client('SELECT data FROM history ORDER BY id DESC LIMIT 1').includes('stall'))
+    return Number(network.database.client('SELECT data FROM history ORDER BY id DESC LIMIT 1').includes('halfway'))
   },
   async 'Connector/J 5.1.14, sqlite-jdbc 3.7.2 and 3.21: switches that fail'({ network }) {
     let harmed = 0

@@ -101,24 +101,31 @@ test('a commit on a session that the driver has silently replaced is not taken f
   expect(await database.select("SELECT id FROM history WHERE kind = 'save'")).toHaveLength(1)
 }, 120_000)
 
-test("a late save that the driver replays does not overwrite the new owner's data", async () => {
-  const { java, node, database, jdbc } = await start()
-  const [owner, newcomer] = await Promise.all([
-    java(['a', jdbc('mariadb:sequential', '&transactionReplay=true'), 'true']),
-    node(['b', database.url]),
-  ])
-  const visit = await holding(owner, 'alex', 'hasty', 'stall')
-  const late = visit.call('save')
-  await owner.call('inside')
-  owner.child.kill('SIGSTOP')
-  const next = await holding(newcomer, 'alex', 'hasty', 'new')
-  expect(await next.call('quit')).toBe('ok')
-  owner.child.kill('SIGCONT')
-  await owner.call('resume')
-  expect([await late, await visit.call('ended')]).toEqual(['FAILED', 'LOST'])
-  const saves = await database.select("SELECT data FROM history WHERE kind = 'save'")
-  expect(saves).toEqual([{ data: expect.stringMatching(/ new$/) }])
-}, 120_000)
+test.for([
+  ['its commit', 'stall'],
+  ['its next statement', 'halfway'],
+])(
+  "a late save that the driver replays at %s does not overwrite the new owner's data",
+  { timeout: 120_000 },
+  async ([, item]) => {
+    const { java, node, database, jdbc } = await start()
+    const [owner, newcomer] = await Promise.all([
+      java(['a', jdbc('mariadb:sequential', '&transactionReplay=true'), 'true']),
+      node(['b', database.url]),
+    ])
+    const visit = await holding(owner, 'alex', 'hasty', item)
+    const late = visit.call('save')
+    await owner.call('inside')
+    owner.child.kill('SIGSTOP')
+    const next = await holding(newcomer, 'alex', 'hasty', 'new')
+    expect(await next.call('quit')).toBe('ok')
+    owner.child.kill('SIGCONT')
+    await owner.call('resume')
+    expect([await late, await visit.call('ended')]).toEqual(['FAILED', 'LOST'])
+    const saves = await database.select("SELECT data FROM history WHERE kind = 'save'")
+    expect(saves).toEqual([{ data: expect.stringMatching(/ new$/) }])
+  },
+)
 
 test.for(OLD_DRIVERS)(
   'leases work on $name $version, with and without the bus',

@@ -145,12 +145,14 @@ public class LeaseServer {
         }
     }
 
+    /** The items "halfway" and "shrug" wait as "stall" does. The first has a statement after the wait, and the second an error before. */
     static void save(Connection transaction, String player, String data) throws SQLException {
         record(transaction, player, "save", data);
         if (data.endsWith(" shrug")) shrugOffAnError(transaction);
-        else if (!data.endsWith(" stall")) return;
+        else if (!data.endsWith(" stall") && !data.endsWith(" halfway")) return;
         INSIDE.complete(null);
         RESUMED.join();
+        if (data.endsWith(" halfway")) update(transaction, "DO 0");
     }
 
     /** After an error, Connector/J's autoReconnect tests the connection before it turns autocommit on. */
