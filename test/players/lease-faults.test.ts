@@ -127,24 +127,23 @@ scenario('a final save that keeps failing is never given up, until an admin free
   expect(hub.ends).toEqual(['lost'])
 })
 
-for (const fault of ['is down', 'blocks writes'])
+for (const [fault, startsMs] of [
+  ['is down', 1600],
+  ['blocks writes', 300],
+])
   scenario(
     `a database that ${fault} does not pass for the death of an owner`,
     async ({ pass, database, hub, game }) => {
-      const [stall, over, [lease]] = [deferred(), deferred(), await hub.hold()]
-      lease.source(() => stall.promise)
-      hub.cut()
-      hub.distanceMs = 200
+      await hub.hold()
+      // The owner is the first to lose the database, and the last to find it again.
+      Object.assign(hub, { thawed: pause(startsMs + 21_200) }).cut()
       const arrival = game.acquire()
-      await pass(1900)
-      Object.assign(database, fault === 'is down' ? { failing: 1 } : { writable: over.promise })
+      await pass(startsMs)
+      Object.assign(database, fault === 'is down' ? { failing: 1 } : { writable: pause(20_000) })
       await pass(20_000)
-      over.resolve()
       database.failing = 0
-      await pass(3000)
-      stall.resolve('late')
       await pass(4000)
-      expect(arrival.value).toBe('late')
+      expect(arrival.value).toBe('new')
     },
   )
 

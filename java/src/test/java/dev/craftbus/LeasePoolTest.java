@@ -3,12 +3,15 @@ package dev.craftbus;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertSame;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import dev.craftbus.CraftbusException.Code;
 import dev.craftbus.LeasePool.Kind;
 import java.lang.reflect.Proxy;
 import java.sql.Connection;
 import java.sql.DatabaseMetaData;
+import java.sql.DriverManager;
 import java.util.List;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
@@ -50,12 +53,14 @@ class LeasePoolTest {
             over.await();
             return true;
         });
-        LeaseFixture.until(() -> free.availablePermits() == 0);
-        assertFalse(pool.run(
-                        Kind.CHECK,
-                        LIMIT_MS,
-                        (connection, result) -> jobs.stream().anyMatch(CompletableFuture::isDone))
-                .join());
+        for (int checks = 0; checks < 3; checks++) {
+            LeaseFixture.until(() -> free.availablePermits() == 0);
+            assertFalse(pool.run(
+                            Kind.CHECK,
+                            LIMIT_MS,
+                            (connection, result) -> jobs.stream().anyMatch(CompletableFuture::isDone))
+                    .join());
+        }
         over.countDown();
         jobs.forEach(CompletableFuture::join);
         LeaseFixture.until(() -> free.availablePermits() == 2);
@@ -88,6 +93,23 @@ class LeasePoolTest {
                 Code.CLOSED,
                 RelayFixture.failure(second.run(Kind.JOB, LIMIT_MS, (connection, result) -> ""))
                         .code());
+    }
+
+    @Test
+    void aConnectionThatCannotBePutRightIsClosedBehindItsPool() throws Exception {
+        try (var physical = DriverManager.getConnection("jdbc:sqlite::memory:")) {
+            Connection pooled = stub(Connection.class, method -> switch (method) {
+                case "getMetaData" -> stub(DatabaseMetaData.class, any -> "SQLite");
+                case "getAutoCommit" -> true;
+                case "getNetworkTimeout" -> 0;
+                case "unwrap" -> physical;
+                case "commit", "rollback" -> throw new IllegalStateException("broken");
+                default -> null;
+            });
+            var connection = new LeaseConnection(pooled);
+            assertThrows(IllegalStateException.class, () -> connection.transaction(LIMIT_MS, LIMIT_MS, () -> null));
+            assertTrue(physical.isClosed());
+        }
     }
 
     private List<CompletableFuture<Boolean>> times(int count, Callable<Boolean> work) {

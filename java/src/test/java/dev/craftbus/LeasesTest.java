@@ -114,7 +114,8 @@ class LeasesTest extends LeaseFixture {
 
     @Test
     void closeOnAnInterruptedGameThreadTakesTheSnapshotsThatAreQueuedBehindIt() throws Exception {
-        Server hub = server("hub");
+        // Tests run side by side, and this one looks for its server's threads by name.
+        Server hub = server("closing");
         Server game = server("game");
         var asked = new AtomicInteger();
         hub.acquire().source(last -> {
@@ -137,7 +138,7 @@ class LeasesTest extends LeaseFixture {
         assertEquals("sword from game", next.join().value());
         assertEquals(Code.CLOSED, failure(hub.leases.acquire("alex")).code());
         until(() -> Thread.getAllStackTraces().keySet().stream()
-                .noneMatch(thread -> thread.getName().startsWith("craftbus-hub-items")));
+                .noneMatch(thread -> thread.getName().startsWith("craftbus-closing-items")));
     }
 
     @Test
