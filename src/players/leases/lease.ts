@@ -3,7 +3,7 @@ import { CraftbusError, reasonOf, requireFunction } from '../../base/errors.ts'
 import { guard, log } from '../../base/logger.ts'
 import { backoff, type Deferred, deferred, pause, within } from '../../base/timing.ts'
 import type { MessageBus } from '../../bus/message-bus.ts'
-import type { Answer } from './store.ts'
+import type { Answer, Outcome } from './store.ts'
 
 /** `unknown`: the answer to the final save's commit was lost, and the table no longer shows whether it landed. */
 export type EndReason = 'released' | 'handed-over' | 'lost' | 'unknown'
@@ -26,10 +26,7 @@ export interface Keeper<Value> {
   /** Runs `work` after all earlier work on this key. */
   inTurn<Result>(work: () => Promise<Result>): Promise<Result>
   /** As `Store.write`, for this lease's row. `write` is given the user's `save`. */
-  write(
-    final: boolean,
-    write: (save: (value: Value) => unknown) => Promise<unknown>,
-  ): Promise<'written' | 'freed' | 'taken'>
+  write(final: boolean, write: (save: (value: Value) => unknown) => Promise<unknown>): Promise<Outcome>
   ended(): void
 }
 
@@ -53,7 +50,7 @@ export class Lease<Value> extends EventEmitter<LeaseEvents> {
   /** Saves that wait for their turn share it, with the newest snapshot. */
   #waiting: { snapshot: Promise<Value>; done: Promise<void> } | undefined
   readonly #released: Deferred<void> = deferred()
-  readonly #ended: Deferred<void> = deferred()
+  readonly #ended: Deferred<EndReason> = deferred()
 
   /** @internal */
   constructor(key: string, value: Value, token: number, keeper: Keeper<Value>) {
@@ -72,6 +69,11 @@ export class Lease<Value> extends EventEmitter<LeaseEvents> {
   /** @internal What a newcomer is told while the lease has not ended. */
   get answer(): Answer {
     return this.#state === 'saving' ? 'saving' : 'stalled'
+  }
+
+  /** @internal */
+  get ended(): Promise<EndReason> {
+    return this.#ended.promise
   }
 
   /** It is asked as each save is called for. If the final one has passed, it is told so at once. */
@@ -97,9 +99,9 @@ export class Lease<Value> extends EventEmitter<LeaseEvents> {
   }
 
   /** @internal Resolves once the lease has ended. */
-  handOver(): Promise<void> {
+  handOver(): Promise<EndReason> {
     if (this.held) void this.#finish('handed-over')
-    return this.#ended.promise
+    return this.ended
   }
 
   #snapshot(final: boolean): Promise<Value> {
@@ -173,7 +175,7 @@ export class Lease<Value> extends EventEmitter<LeaseEvents> {
   }
 
   /** A snapshot that failed throws only once the row is locked, so that a lease which is another's by then still ends. */
-  #saveFinal(snapshot: Promise<Value>): Promise<'written' | 'freed' | 'taken'> {
+  #saveFinal(snapshot: Promise<Value>): Promise<Outcome> {
     const { inTurn, write } = this.#keeper
     return inTurn(async () => {
       await snapshot.catch(() => {})
@@ -194,7 +196,7 @@ export class Lease<Value> extends EventEmitter<LeaseEvents> {
     const { bus, what, ended } = this.#keeper
     this.#state = 'ended'
     ended()
-    this.#ended.resolve()
+    this.#ended.resolve(reason)
     if (reason === 'lost' || reason === 'unknown') {
       this.#released.reject(error === undefined ? this.#lost() : this.#failed(error))
       const lost = `Lost the lease of ${what}, and with it all that was not saved`

@@ -3,7 +3,7 @@ import { log } from '../../base/logger.ts'
 import { printable } from '../../base/text.ts'
 import type { MessageBus } from '../../bus/message-bus.ts'
 import { connectionsOf, type LeaseDatabase, requireName, rowKeyOf } from './arguments.ts'
-import { type EndReason, Lease } from './lease.ts'
+import { Lease } from './lease.ts'
 import { answerNewcomers, keepAsking } from './questions.ts'
 import { type Answer, CHECK_MS, type LeaseRow, Store, type Take } from './store.ts'
 import { Turns } from './turns.ts'
@@ -64,7 +64,11 @@ export class Leases<Value, Transaction> {
     this.#store = new Store(connectionsOf(database), bus.serverId, this.#options)
     this.#watch = new Watch(
       this.#store,
-      { keys: () => [...this.#held.keys(), ...this.#taking.keys()], see: (id, row) => this.#answerInTable(id, row) },
+      {
+        isEmpty: () => this.#held.size + this.#taking.size === 0,
+        keys: () => [...this.#held.keys(), ...this.#taking.keys()],
+        see: (id, row) => this.#answerInTable(id, row),
+      },
       { name, checkEvery, logger: bus.logger },
     )
     this.#stopAnswering = answerNewcomers(bus, name, (id, ticket) => this.#handOver(id, ticket))
@@ -100,9 +104,8 @@ export class Leases<Value, Transaction> {
     this.#progressAt = performance.now()
     for (const stop of this.#acquiring.keys()) stop.abort(closed())
     const finish = async (lease: Lease<Value>): Promise<void> => {
-      const ended = new Promise<{ reason: EndReason }>((resolve) => lease.once('end', resolve))
       const released = lease.release()
-      const { reason } = await ended
+      const reason = await lease.ended
       if (reason === 'lost' || reason === 'unknown') await released
     }
     const releases = [...this.#held.values()].map(finish)
@@ -200,7 +203,7 @@ export class Leases<Value, Transaction> {
 
   /** Resolves once this server has let go of its lease, if that is older than the ticket. */
   #handOver(id: string, ticket: number): Promise<unknown> | undefined {
-    const letGo = (): Promise<void> | undefined => {
+    const letGo = (): Promise<unknown> | undefined => {
       const lease = this.#held.get(id)
       return lease && lease.token < ticket ? lease.handOver() : undefined
     }

@@ -11,6 +11,9 @@ export const CHECK_MS = 1000
 /** An owner's word to a newcomer. `saving`: the final save only waits for its turn. `stalled`: it has no snapshot, or failed. */
 export type Answer = 'saving' | 'stalled'
 
+/** Of a write. A lease that is `freed` has been let go and nobody has had it since. One that is `taken` has had another owner. */
+export type Outcome = 'written' | 'freed' | 'taken'
+
 export interface LeaseRow {
   /** A server id, or undefined if the lease is free. */
   owner: string | undefined
@@ -125,15 +128,12 @@ export class Store<Transaction> {
     })
   }
 
-  /**
-   * Runs `write` with the row locked, if the lease with this token is still held, and frees the row too if `final`.
-   * Otherwise it says what became of the lease: it is `freed` and nobody has had it since, or another has `taken` it.
-   */
+  /** Runs `write` with the row locked, if the lease with this token is still held, and frees the row too if `final`. */
   write(
     key: string,
     { token, final }: { token: number; final: boolean },
     write: (transaction: Transaction) => unknown,
-  ): Promise<'written' | 'freed' | 'taken'> {
+  ): Promise<Outcome> {
     const lock = `UPDATE ${LEASES} SET owner = ${final ? 'NULL' : 'owner'} WHERE ${ROW} AND token = ? AND owner = ?`
     return this.#transaction(async (sql, transaction) => {
       // Some pools count only rows whose values change, and then a lock that succeeds counts none.

@@ -15,6 +15,7 @@ const QUICK_RETRIES = 5
 
 /** The leases that this server holds. */
 export interface Holdings {
+  isEmpty(): boolean
   keys(): string[]
   /** Starts a hand-over if the row shows a newcomer, and returns the answer that the newcomer is owed. */
   see(key: string, row: LeaseRow): Answer | undefined
@@ -68,7 +69,7 @@ export class Watch {
 
   #tick(): void {
     const now = performance.now()
-    const holds = this.#holdings.keys().length > 0
+    const holds = !this.#holdings.isEmpty()
     if (!holds && this.#followers.size === 0) {
       clearInterval(this.#timer)
       this.#timer = undefined

@@ -106,6 +106,10 @@ final class LeaseKeeper<V> {
         return List.copyOf(held.values());
     }
 
+    synchronized boolean holdsAny() {
+        return !held.isEmpty() || !taking.isEmpty();
+    }
+
     /** The keys whose rows may name this server. */
     synchronized List<String> ids() {
         return Stream.concat(held.keySet().stream(), taking.keySet().stream()).toList();

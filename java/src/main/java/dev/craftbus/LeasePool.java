@@ -86,7 +86,10 @@ final class LeasePool {
         }
     }
 
-    /** {@code limitMs} counts from when the work has its connection. The wait has no limit of its own. It fails once the pool has failed, with no job left running. */
+    /**
+     * {@code limitMs} counts from when the work has its connection. The wait for that has no limit of its own, and fails
+     * once the pool has failed with no job left running.
+     */
     synchronized <T> CompletableFuture<T> run(Kind kind, int limitMs, Work<T> work) {
         if (executor.isShutdown()) return CompletableFuture.failedFuture(Leases.closed());
         if (executor.getActiveCount() >= MAX_THREADS)

@@ -42,7 +42,7 @@ final class LeaseWatch {
         long now = Threads.now();
         List<LeaseWait> polled =
                 waits.stream().filter(wait -> now - wait.since >= FIRST_POLL_MS).toList();
-        long pace = keeper.ids().isEmpty() ? Long.MAX_VALUE : ownersPace();
+        long pace = keeper.holdsAny() ? ownersPace() : Long.MAX_VALUE;
         for (LeaseWait wait : polled) pace = Math.min(pace, wait.pollMs);
         if (checks > 0) pace = Math.max(pace, OVERDUE_MS);
         if (now - checkedAt + TICK_MS / 2 < pace || checks >= MAX_CHECKS) return;

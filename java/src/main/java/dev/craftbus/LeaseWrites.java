@@ -28,18 +28,7 @@ final class LeaseWrites<V> {
     CompletableFuture<Boolean> save(CompletableFuture<V> snapshot) {
         boolean shares = waitingSnapshot != null;
         waitingSnapshot = snapshot;
-        if (shares) return waiting;
-        waiting = keeper.inTurn(
-                        id,
-                        () -> takeWaiting()
-                                .thenCompose(value -> write(
-                                        false,
-                                        transaction -> keeper.options.save().save(transaction, key, value))))
-                .thenApply(outcome -> outcome == Outcome.WRITTEN)
-                .whenComplete((isWritten, error) -> {
-                    if (error != null)
-                        keeper.log.warn("A save of " + keeper.describe(key) + " failed", LeaseKeeper.causeOf(error));
-                });
+        if (!shares) waiting = keeper.inTurn(id, this::saveWaiting);
         return waiting;
     }
 
@@ -56,6 +45,17 @@ final class LeaseWrites<V> {
 
     CompletableFuture<?> free() {
         return keeper.inTurn(id, () -> write(true, transaction -> {}));
+    }
+
+    private CompletableFuture<Boolean> saveWaiting() {
+        Leases.Save<V> save = keeper.options.save();
+        return takeWaiting()
+                .thenCompose(value -> write(false, transaction -> save.save(transaction, key, value)))
+                .thenApply(outcome -> outcome == Outcome.WRITTEN)
+                .whenComplete((isWritten, error) -> {
+                    if (error != null)
+                        keeper.log.warn("A save of " + keeper.describe(key) + " failed", LeaseKeeper.causeOf(error));
+                });
     }
 
     private CompletableFuture<V> takeWaiting() {
