@@ -9,11 +9,11 @@ import { SILENT, VirtualBroker, VirtualRelay, VirtualRoute } from '../support/vi
 const never = () => new Promise(() => {})
 
 /** Two relays on a broker, and `reader` on the first, with the keys 0 to 9 pinned and "loose" held. */
-const withNetwork = (name, body, { hasBroker = false } = {}) =>
+const withNetwork = (name, body, { hasBroker = false, services } = {}) =>
   test(name, () =>
     withVirtualClock(1, async (pass) => {
       const broker = hasBroker ? new VirtualBroker() : undefined
-      const relays = numbers(hasBroker ? 2 : 1).map(() => new VirtualRelay({ channel: CHANNEL, broker }))
+      const relays = numbers(hasBroker ? 2 : 1).map(() => new VirtualRelay({ channel: CHANNEL, broker, services }))
       const rows = new Map()
       const cacheOn = (bus, type = 'row') => {
         const reads = []
@@ -185,6 +185,31 @@ withNetwork("a commit that lands after its writer's death is fresh within 5 s of
   await pass(2000)
   expect(reader.cache.peek('3')).toEqual(NEW)
 })
+
+withNetwork("a commit that lands after its writer's goodbye is fresh within 5 s of that", async (network) => {
+  const { rows, reader, writer, pass } = network
+  void writer.cache.update('3', never)
+  await pass(100)
+  void writer.bus.unregister()
+  await pass(3000)
+  rows.set('3', 'new')
+  await pass(2000)
+  expect(reader.cache.peek('3')).toEqual(NEW)
+})
+
+withNetwork(
+  'the cache of a publish-only member hears nothing, so it trusts a value for only 5 s',
+  async ({ rows, join, writer, pass }) => {
+    const { cache } = join('store')
+    await pass(3000)
+    void cache.get('3')
+    await pass(100)
+    void writer.cache.update('3', () => rows.set('3', 'new'))
+    await pass(5000)
+    expect(cache.peek('3')).toEqual({ value: 'old', stale: true })
+  },
+  { services: { store: { publishOnly: true } } },
+)
 
 withNetwork('the death of a member that published by hand costs a re-read of that type alone', async (network) => {
   const { rows, cacheOn, fill, reader, writer, pass } = network

@@ -29,10 +29,10 @@ function join(id, ...relays) {
   return { bus, route, logger, block, unblock, ask, ...seen }
 }
 
-const withPair = (name, body) =>
+const withPair = (name, body, options) =>
   test(name, () =>
     withVirtualClock(1, async (pass) => {
-      const relay = new VirtualRelay({ channel: CHANNEL })
+      const relay = new VirtualRelay({ channel: CHANNEL, ...options })
       const [a, b] = [join('a', relay), join('b', relay)]
       await pass(5000)
       await body({ relay, a, b, pass })
@@ -103,6 +103,23 @@ withPair('a burst that is larger than one write arrives without a pause', async 
   await pass(10)
   expect(b.heard).toHaveLength(30)
 })
+
+withPair(
+  'a direct message that the relay drops unread is a gap for its addressee alone',
+  async ({ relay, a, b, pass }) => {
+    const bystander = join('c', relay)
+    await pass(100)
+    b.route.congested = true
+    for (const _ of numbers(10)) a.bus.send('b', 't', 'x'.repeat(9000))
+    await pass(100)
+    b.route.decongest()
+    await pass(1000)
+    expect(b.heard.length).toBeLessThan(10)
+    expect(b.gaps).toEqual([{ reason: 'reconnected' }])
+    expect(bystander.gaps).toEqual([])
+  },
+  { maxBytes: 50_000 },
+)
 
 withPair('a member that is away through several restarts resumes after them', async ({ relay, a, b, pass }) => {
   b.block()
@@ -269,6 +286,23 @@ withTwoRelays('a direct message finds a name that died here and is back elsewher
   a.bus.send('b', 't', 'found')
   await pass(100)
   expect(heard).toEqual(['found'])
+})
+
+withTwoRelays('a member that moves is not given again what its first relay gave it', async (network) => {
+  const { broker, relays, pass } = network
+  const [mover, near, far] = [join('mover', ...relays), join('near', relays[0]), join('far', relays[1])]
+  await pass(6000)
+  broker.latency = () => 300
+  near.bus.publish('t', 'by the first relay')
+  await pass(10)
+  relays[0].kill()
+  mover.block()
+  await pass(500)
+  far.bus.publish('t', 'while it moved')
+  await pass(100)
+  mover.unblock()
+  await pass(2000)
+  expect(mover.heard).toEqual(['by the first relay', 'while it moved'])
 })
 
 const MOVES = {

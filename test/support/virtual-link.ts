@@ -36,8 +36,9 @@ export class VirtualRelay {
   #process
   #saved
 
-  constructor({ channel, broker = undefined, maxBytes = undefined }) {
-    Object.assign(this, { channel, broker, maxBytes })
+  /** `services` has sections beside the fleet, by name. Each one's token is its name. */
+  constructor({ channel, broker = undefined, maxBytes = undefined, services = {} }) {
+    Object.assign(this, { channel, broker, maxBytes, services })
     this.start()
   }
 
@@ -55,9 +56,10 @@ export class VirtualRelay {
     this.#saved = undefined
     this.hubs = new Hubs(SILENT, time, saved && { ...saved, now: saved.now + downMs }, this.maxBytes)
     this.hubs.configure([this.channel], true)
-    const fleet = { name: 'all', tokens: ['x'], names: ['*'], channels: [this.channel], publishOnly: false }
-    const workers = { ...fleet, name: 'bot', tokens: ['bot'], names: undefined }
-    process.services.configure({ services: [fleet, workers], servers: [], messagesPerSecond: 0 })
+    const services = Object.entries({ all: { names: ['*'] }, bot: {}, ...this.services }).map(([name, limits]) => {
+      return { name, tokens: [name], channels: [this.channel], publishOnly: false, ...limits }
+    })
+    process.services.configure({ services, servers: [], messagesPerSecond: 0 })
     process.timer = setInterval(() => this.hubs.tick(), TICK_MS)
     process.bridge = this.broker && new Bridge(this.broker.pipe(process, this), this.hubs, () => [], SILENT)
     void process.bridge?.start()
@@ -84,7 +86,7 @@ export class VirtualRelay {
   /** `line` leads to the member. */
   accept(name, client, line) {
     const { services } = this.#process
-    const member = services.claim(services.find(name === 'bot' ? 'Bearer bot' : 'Bearer x'), name)
+    const member = services.claim(services.find(`Bearer ${name}`) ?? services.find('Bearer all'), name)
     const closed = (ended) => this.connections.delete(ended)
     const connection = new MemberConnection(line, { member, client }, { hubs: this.hubs, subscribed() {}, closed })
     for (const other of this.connections) if (other.caller.client === client) other.end('it has reconnected', 'routine')
