@@ -99,7 +99,8 @@ final class Answering {
 
     private Attempt reply(Message request, String id, String error, String payload) {
         var reply = new Addressed(request.origin(), request.type(), id, error, Objects.requireNonNullElse(payload, ""));
-        if (!reply.to().equals(member.serverId)) return sender.send(Reserved.REPLY, reply);
+        if (!reply.to().equals(member.serverId))
+            return sender.send(new Message(Reserved.REPLY, member.serverId, reply.pack(null)));
         asking.settle(member.serverId, reply);
         return Attempt.SENT;
     }

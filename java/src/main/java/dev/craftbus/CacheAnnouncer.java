@@ -11,8 +11,6 @@ final class CacheAnnouncer {
     /** Past this, one gap makes the other members re-read everything of this type instead. */
     static final int MAX_PENDING = 10_000;
 
-    private static final long RETRY_NANOS = MILLISECONDS.toNanos(20);
-
     /** Polled, because a bus whose backlog overflows may drop the event that says it is back. */
     private static final long BLOCKED_NANOS = MILLISECONDS.toNanos(250);
 
@@ -67,11 +65,13 @@ final class CacheAnnouncer {
     }
 
     private void retry() {
-        Message message = bus.connected() ? take() : null;
-        if (message == null) {
-            if (!pending.isEmpty()) retry.setIfIdle(BLOCKED_NANOS);
-        } else if (bus.attempt(message) == Attempt.UNSENT) keep(message);
-        else retry.setNoLaterThan(RETRY_NANOS);
+        while (!pending.isEmpty() && bus.connected()) {
+            Message message = take();
+            if (bus.attempt(message) != Attempt.UNSENT) continue;
+            pending.add(message);
+            break;
+        }
+        if (!pending.isEmpty()) retry.setIfIdle(BLOCKED_NANOS);
     }
 
     private synchronized Message take() {

@@ -19,6 +19,8 @@ final class Hold {
     static final int MAX_BYTES = 16 << 20;
     /** Written and not confirmed. The rest waits here, where it can still be withdrawn, and survives a relay's death. */
     static final int WINDOW_BYTES = 1 << 20;
+    /** On one link, so that a hold that stays full is not a gap for each message that it refuses. */
+    private static final long NOTICE_PAUSE_MS = 1000;
 
     enum Kind {
         /** Its loss is a gap for the others. */
@@ -54,6 +56,7 @@ final class Hold {
     /** Null unless the relay has yet to be told of a loss. */
     private Long lostAt;
 
+    private long noticeDueAt;
     private boolean closed;
 
     Hold(String serverId, long now) {
@@ -71,6 +74,11 @@ final class Hold {
         return null;
     }
 
+    /** For a message that was not taken, and whose receivers are owed a gap. */
+    synchronized void lose(long now) {
+        lostAt = now;
+    }
+
     /** Whatever the limits, for what must follow a message that was taken. */
     synchronized void add(Entry entry) {
         waiting.add(entry);
@@ -80,6 +88,8 @@ final class Hold {
     /** The messages to write now: none without a link, and no more once the window is full. */
     synchronized List<byte[]> take(long now) {
         var messages = new ArrayList<byte[]>();
+        if (lostAt != null && downSince == null && writtenBytes < WINDOW_BYTES && now >= noticeDueAt)
+            putNoticeFirst(now);
         while (downSince == null && writtenBytes < WINDOW_BYTES && !waiting.isEmpty()) {
             Entry entry = waiting.remove();
             byte[] message = entry.content.apply(now);
@@ -119,8 +129,7 @@ final class Hold {
         while (!written.isEmpty()) waiting.addFirst(written.removeLast());
         writtenBytes = 0;
         var losses = new Losses(inDoubt, expire(now));
-        if (lostAt != null) putNoticeFirst(lostAt);
-        lostAt = null;
+        noticeDueAt = now;
         downSince = null;
         return losses;
     }
@@ -137,7 +146,7 @@ final class Hold {
     }
 
     synchronized boolean isEmpty() {
-        return bytes == 0;
+        return bytes == 0 && lostAt == null;
     }
 
     synchronized long owed() {
@@ -161,9 +170,12 @@ final class Hold {
         return owed;
     }
 
-    private void putNoticeFirst(long at) {
+    private void putNoticeFirst(long now) {
+        long at = lostAt;
+        lostAt = null;
+        noticeDueAt = now + NOTICE_PAUSE_MS;
         var notice = new Entry(
-                Kind.NOTICE, now -> new Message(Reserved.LOST, serverId, Long.toString(now - at)).encode(), 0, at);
+                Kind.NOTICE, time -> new Message(Reserved.LOST, serverId, Long.toString(time - at)).encode(), 0, at);
         waiting.addFirst(notice);
         bytes += notice.bytes();
     }

@@ -23,7 +23,8 @@ final class Link implements RelaySocket.Events {
         /** A malformed one is null. */
         void messages(List<Message> messages);
 
-        void gap(Gap gap);
+        /** {@code doubted} says that caches have re-read already, so only listeners need the gap. */
+        void gap(Gap gap, boolean doubted);
 
         /** Every relay has refused, before any subscription. The link goes on trying, slowly. */
         void refused(CraftbusException why);
@@ -179,15 +180,16 @@ final class Link implements RelaySocket.Events {
         JsonObject subscribe = Control.of("subscribe", member.channel);
         subscribe.add("resume", position.resume(Threads.now()));
         subscribe.addProperty("track", track);
+        if (!position.isNew()) subscribe.add("used", sender.used.toJson());
         tell(Control.withResponds(subscribe, events.requestTypes()));
     }
 
-    private void onControl(String op, Control frame) {
+    synchronized void onControl(String op, Control frame) {
         switch (op) {
             case "subscribed" -> onSubscribed(frame);
             case "present" -> members.present(frame.texts("names"));
             case "members" -> members.change(frame.texts("left"), frame.texts("joined"), frame.flag("settled"));
-            case "gap" -> events.gap(Gap.from(frame));
+            case "gap" -> events.gap(Gap.from(frame), frame.flag("doubted"));
             case "deaf" -> hearing.relayDeaf(frame.objects("deaf"));
             case "confirmed" -> {
                 if (hold.confirm(frame.number("confirmed"))) progress.complete(null);
@@ -219,7 +221,7 @@ final class Link implements RelaySocket.Events {
         if (resumed) ping();
         else members.restart(frame.flag("settled"));
         events.subscribed();
-        if (missed) events.gap(new Gap(Gap.Reason.RECONNECTED, "", ""));
+        if (missed) events.gap(new Gap(Gap.Reason.RECONNECTED, "", ""), false);
         if (resumed) return;
         // Only after the gap, or a cache would for a moment trust what it holds.
         hearing.relayDeaf(frame.objects("deaf"));

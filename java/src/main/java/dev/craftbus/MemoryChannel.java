@@ -51,7 +51,7 @@ final class MemoryChannel {
     private synchronized void closed(End end) {
         if (!leave(end)) return;
         end.saves.values().forEach(announcement -> broadcast(end, announcement));
-        end.published.forEach(type -> broadcast(end, new Message(Reserved.DOUBT, end.name, type)));
+        if (end.tracked) end.published.forEach(type -> broadcast(end, new Message(Reserved.DOUBT, end.name, type)));
     }
 
     private synchronized void receive(End from, ByteBuffer frame) {
@@ -108,6 +108,7 @@ final class MemoryChannel {
         final Map<String, Message> saves = new HashMap<>();
 
         final Set<String> published = new HashSet<>();
+        boolean tracked;
         long confirmed;
 
         End(Dial dial) {
@@ -122,9 +123,12 @@ final class MemoryChannel {
 
         @Override
         public void send(String json) {
-            String op = Control.parse(json).text("op", "");
-            if (op.equals("subscribe")) subscribe(this);
-            else if (op.equals("unsubscribe")) leave(this);
+            Control control = Control.parse(json);
+            String op = control.text("op", "");
+            if (op.equals("subscribe")) {
+                tracked = control.flag("track");
+                subscribe(this);
+            } else if (op.equals("unsubscribe")) leave(this);
         }
 
         @Override

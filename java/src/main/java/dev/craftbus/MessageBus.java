@@ -189,7 +189,8 @@ public final class MessageBus {
     public boolean publish(Message message) {
         Reserved.requireUserType(message.type());
         member.arrived.tell(message);
-        return attempt(message) == Attempt.SENT;
+        Registration speaker = speaker(message.type());
+        return speaker != null && speaker.link.sender.publish(message);
     }
 
     /** Like {@code publish}, but only to the member {@code to}. */

@@ -70,8 +70,10 @@ final class Registration implements Link.Events {
 
     /** {@code to} may be this member. */
     boolean send(String to, String type, String payload) {
-        if (!isOwn(to))
-            return link.sender.send(Reserved.DIRECT, new Addressed(to, type, "", "", payload)) == Attempt.SENT;
+        if (!isOwn(to)) {
+            String direct = new Addressed(to, type, "", "", payload).pack(null);
+            return link.sender.publish(new Message(Reserved.DIRECT, member.serverId, direct));
+        }
         Message message = new Message(type, to, payload);
         member.arrived.tell(message);
         return handle(message);
@@ -132,8 +134,8 @@ final class Registration implements Link.Events {
     }
 
     @Override
-    public void gap(Gap gap) {
-        member.doubted.tell(gap.type());
+    public void gap(Gap gap, boolean doubted) {
+        if (!doubted) member.doubted.tell(gap.type());
         if (isOwn(gap.origin())) return;
         lane.offer(
                 whileActive(member.gap, gap), gap.origin().length() + gap.type().length());
@@ -169,7 +171,7 @@ final class Registration implements Link.Events {
         if (message == null) discard();
         else {
             switch (message.type()) {
-                case Reserved.GAP -> gap(new Gap(Gap.Reason.ANNOUNCED, message.origin(), message.payload()));
+                case Reserved.GAP -> gap(new Gap(Gap.Reason.ANNOUNCED, message.origin(), message.payload()), false);
                 case Reserved.DOUBT -> member.doubted.tell(message.payload());
                 case Reserved.DIRECT, Reserved.REQUEST, Reserved.REPLY -> {
                     if (isOwn(message.origin())) return;

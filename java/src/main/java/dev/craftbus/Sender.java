@@ -5,6 +5,7 @@ import java.util.function.LongFunction;
 
 /** Checks a message, puts it in the hold, and logs what that loses. It is safe from any thread, and never waits for the link. */
 final class Sender {
+    final UsedTypes used = new UsedTypes();
     private final Member member;
     private final Hold hold;
     private final Runnable added;
@@ -29,17 +30,21 @@ final class Sender {
         return grant != null && grant.publishOnly();
     }
 
+    /** For a message that nobody tries again. If the hold cannot take it, its receivers get a gap. */
+    boolean publish(Message message) {
+        Attempt attempt = send(message);
+        if (attempt == Attempt.UNSENT) hold.lose(Threads.now());
+        return attempt == Attempt.SENT;
+    }
+
     Attempt send(Message message) {
         byte[] data = check(message);
         if (data == null) return Attempt.REFUSED;
+        used.published(message);
         boolean isOwed =
                 !message.type().equals(Reserved.REPLY) && !message.type().equals(Reserved.WRITING);
         Hold.Kind kind = isOwed ? Hold.Kind.OWED : Hold.Kind.EXCHANGE;
         return offer(new Hold.Entry(kind, now -> data, data.length, Threads.now()));
-    }
-
-    Attempt send(String type, Addressed addressed) {
-        return send(new Message(type, member.serverId, addressed.pack(null)));
     }
 
     /** It is written with the time that is left then, and not at all once its caller has given up. */

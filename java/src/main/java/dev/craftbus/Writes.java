@@ -31,7 +31,9 @@ final class Writes {
         String id = Long.toString(++lastId);
         String packed = new Addressed("", announcement.type(), id, "", announcement.payload()).pack(null);
         var writing = new Message(Reserved.WRITING, announcement.origin(), packed);
-        if (!link.sender.allows(announcement) || link.sender.send(writing) != Attempt.SENT) return null;
+        if (!link.sender.allows(announcement)) return null;
+        link.sender.used.updated(announcement.type());
+        if (link.sender.send(writing) != Attempt.SENT) return null;
         running.add(writing);
         Deadline deadline = Deadline.in(link.connected() ? TELL_MS : 0);
         if (nextPong == null) {

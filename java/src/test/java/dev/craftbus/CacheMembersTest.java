@@ -138,6 +138,36 @@ class CacheMembersTest extends LinkedCacheFixture {
     }
 
     @Test
+    void theTypesThatAMemberAnnouncedAreToldToARelayThatDoesNotKnowIt() throws IOException {
+        Route route = route(relay);
+        MessageBus writer = member(route.link(), "writer");
+        batched(writer).announce("unheld");
+        settle(writer, member("witness"));
+        relay.kill();
+        relay.start();
+        MessageBus bus = member("reader");
+        until(() -> bus.members().contains("writer") && writer.connected());
+        List<String> doubted = new CopyOnWriteArrayList<>();
+        bus.member().doubted.add(doubted::add);
+        route.reset(Route.Fault.DOWN);
+        cleanups.add(0, () -> route.set(Route.Fault.NONE));
+        until(() -> !doubted.isEmpty());
+        assertEquals(List.of(TYPE), doubted);
+    }
+
+    @Test
+    void aGapThatFollowsADoubtReachesListenersAndNoCache() {
+        MessageBus bus = member("reader");
+        bus.onGap(heard::add);
+        var cache = batched(bus);
+        fill(cache, "k", 1);
+        Link link = bus.active().orElseThrow().link;
+        link.onControl("gap", Control.parse("{reason: silent, origin: dead, type: '" + TYPE + "', doubted: true}"));
+        assertEquals(fresh("old"), cache.peek("k0"));
+        until(() -> heard.equals(List.of(new Gap(Gap.Reason.SILENT, "dead", TYPE))));
+    }
+
+    @Test
     void aSaveWaitsForTheRelayButNotForEver() throws IOException {
         Route route = route(relay);
         var cache = batched(member(route.link(), "writer"));

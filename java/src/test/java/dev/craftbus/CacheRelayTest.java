@@ -10,7 +10,6 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Random;
-import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.CountDownLatch;
@@ -91,11 +90,14 @@ class CacheRelayTest extends LinkedCacheFixture {
         member("listener").subscribe(TYPE, message -> heard.add(message.payload()));
         MessageBus bus = bus(relay.link(), "writer");
         var writer = batched(bus);
-        List.of("a", "b", "a", "a", "last").forEach(writer::announce);
+        List.of("a", "b", "a", "a").forEach(writer::announce);
+        // At a pace meant for players' connections, these would take minutes.
+        for (int i = 0; i < 9000; i++) writer.announce("k" + i);
+        writer.announce("last");
         bus.register();
         until(() -> heard.contains("last"));
-        assertEquals(Set.of("a", "b", "last"), Set.copyOf(heard));
-        assertEquals(3, heard.size());
+        assertEquals(List.of("a", "b", "k0"), heard.subList(0, 3));
+        assertEquals(9003, heard.size());
     }
 
     @Test

@@ -72,6 +72,17 @@ class HoldTest {
     }
 
     @Test
+    void aMessageThatWasNotTakenIsToldOfAtMostOnceASecond() {
+        hold.lose(START + 65_000);
+        assertEquals(List.of(), written(66_000));
+        hold.linked(null, START + 70_000);
+        assertEquals(List.of("craftbus:lost 5000"), written(70_000));
+        hold.lose(START + 70_100);
+        assertEquals(List.of(), written(70_999));
+        assertEquals(List.of("craftbus:lost 900"), written(71_000));
+    }
+
+    @Test
     void anExpiredReplyIsNoLoss() {
         offer(Hold.Kind.EXCHANGE, "reply", 0);
         assertEquals(new Hold.Losses(0, 0), hold.linked(null, START + 60_001));
