@@ -14,16 +14,17 @@ const MAY_IMPORT: Record<string, string[]> = {
   transports: ['protocol', 'cache', 'players'],
   relay: ['protocol'],
   'edges/link': ['relay'],
-  'edges/proxy': ['relay'],
-  'edges/broker': ['relay', 'transports'],
+  'edges/pipes': ['relay'],
+  'edges/proxy': ['edges/pipes'],
+  'edges/broker': ['edges/pipes', 'transports'],
   'edges/outbox': ['relay'],
   observe: ['relay'],
-  testing: ['relay', 'transports'],
+  testing: ['edges/link', 'edges/pipes', 'transports'],
   daemon: ['edges/link', 'edges/proxy', 'edges/broker', 'edges/outbox', 'observe'],
   cli: ['daemon'],
   'index.ts': ['transports'],
 }
-const WITHOUT_SOCKETS = ['message', 'protocol', 'bus', 'cache', 'players', 'relay', 'testing']
+const WITHOUT_SOCKETS = ['message', 'protocol', 'bus', 'cache', 'players', 'relay', 'edges/pipes', 'testing']
 const SOCKETS = /^(node:)?(net|tls|https?|http2|dgram)$|^(ws|ioredis|mysql2|hono|@nats-io|@hono)\b|base\/ports\.ts$/
 
 const reach = (folder: string): string[] => [folder, ...(MAY_IMPORT[folder] ?? []).flatMap(reach)]

@@ -125,8 +125,8 @@ export class Membership implements Member {
     this.#emit('ready')
   }
 
-  gap(gap: Gap): void {
-    this.#owner.watchers.doubt(gap.type)
+  gap(gap: Gap, doubted = false): void {
+    if (!doubted) this.#owner.watchers.doubt(gap.type)
     if (gap.origin !== this.serverId) this.#emit('gap', gap)
   }
 

@@ -1,6 +1,7 @@
 import { EventEmitter } from 'node:events'
 import { CraftbusError, requireFunction } from '../base/errors.ts'
 import { guard, type Logger, log } from '../base/logger.ts'
+import type { Pace } from '../base/pace.ts'
 import { requireChannel } from '../message/channel.ts'
 import { isBlank, Message } from '../message/message.ts'
 import { DIRECT, EVERYONE, requireUserType } from '../message/reserved.ts'
@@ -63,6 +64,11 @@ export class MessageBus extends EventEmitter<BusEvents> {
   /** @internal */
   get registered(): boolean {
     return this.#membership !== undefined
+  }
+
+  /** @internal */
+  get retryPace(): Pace | undefined {
+    return this.#membership?.subscription.retryPace
   }
 
   /** Resolves once subscribed, with or without a player online. Waits through an outage; rejects on a refusal. */

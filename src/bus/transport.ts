@@ -1,4 +1,5 @@
 import type { Logger } from '../base/logger.ts'
+import type { Pace } from '../base/pace.ts'
 import type { Gap } from '../message/gap.ts'
 import type { Message } from '../message/message.ts'
 import type { Addressed } from '../message/reserved.ts'
@@ -24,7 +25,8 @@ export interface Member {
   overhear(message: Message): void
   /** The subscription's `connected` has turned true. */
   ready(): void
-  gap(gap: Gap): void
+  /** `doubted` says that caches have re-read already, so only handlers need the gap. */
+  gap(gap: Gap, doubted?: boolean): void
   join(serverId: string): void
   /** `unheard`: it is no longer counted, but only because this member is cut off. */
   leave(serverId: string, how: 'gone' | 'unheard'): void
@@ -48,6 +50,8 @@ export interface Subscription {
   readonly confirmed: Promise<void>
   /** Whether messages can move now. */
   readonly connected: boolean
+  /** How fast the bus's caches together may retry their announcements, if there is a limit. */
+  readonly retryPace?: Pace | undefined
   members(): string[]
   /** The time, by `performance.now`, up to which messages of this type can be trusted to have come. */
   heardUntil(type: string): number

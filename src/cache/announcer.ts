@@ -5,12 +5,7 @@ import { GAP } from '../message/reserved.ts'
 
 /** Past this, a key is not kept, and one `craftbus:gap` makes the other members re-read all of this type instead. */
 const MAX_PENDING_KEYS = 10_000
-/** 50 a second, which leaves a carrier's own packets room under ViaVersion's limit of 200. */
-const RETRY_MS = 20
 const BLOCKED_RETRY_MS = 1000
-
-/** When each bus may next retry. All the caches on a bus share its carrier, so they share the pace. */
-const nextRetry = new WeakMap<MessageBus, number>()
 
 /** Tells of changed keys, on this bus and beyond it, and keeps those that nothing could carry until something can. */
 export class Announcer {
@@ -58,10 +53,10 @@ export class Announcer {
   /** Retries, if there is anything to retry and a connection to take it. */
   resume(notBeforeMs = 0): void {
     if (this.#timer || this.#closed || !this.#bus.connected || (this.#pending.size === 0 && !this.#owesGap)) return
-    const now = performance.now()
-    const at = Math.max(now + notBeforeMs, nextRetry.get(this.#bus) ?? 0)
-    nextRetry.set(this.#bus, at + RETRY_MS)
-    this.#timer = setTimeout(() => this.#retry(), at - now).unref()
+    const [now, pace] = [performance.now(), this.#bus.retryPace]
+    this.#timer = setTimeout(() => this.#retry(), Math.max(notBeforeMs, pace?.waitMs(now) ?? 0)).unref()
+    // Taking the turn now makes the caches of one bus alternate.
+    pace?.spend(1, now)
   }
 
   /** False if the others could not be told of every change. */
@@ -94,13 +89,15 @@ export class Announcer {
   #retry(): void {
     this.#timer = undefined
     if (!this.#bus.connected) return
-    const [key] = this.#pending
-    let taken = true
-    if (this.#owesGap) taken = this.#sendGap()
-    else if (key !== undefined) {
-      taken = this.#bus.attempt(this.#message(key), 'handled') !== 'unsent'
-      if (taken) this.#pending.delete(key)
-    }
+    let taken = this.#sendNext()
+    while (taken && this.#pending.size > 0 && !this.#bus.retryPace) taken = this.#sendNext()
     this.resume(taken ? 0 : BLOCKED_RETRY_MS)
+  }
+
+  #sendNext(): boolean {
+    if (this.#owesGap) return this.#sendGap()
+    const [key] = this.#pending
+    if (key === undefined) return true
+    return this.#bus.attempt(this.#message(key), 'handled') !== 'unsent' && this.#pending.delete(key)
   }
 }

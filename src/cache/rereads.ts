@@ -1,14 +1,15 @@
+import { Pace } from '../base/pace.ts'
+
 /** Every member hears of a gap at once, so each waits a random part of this before it re-reads. */
 const JITTER_MS = 1000
-/** So many re-reads may follow each other closely. After that, gaps merge into one re-read in this time. */
-const PACE = { burst: 3, ms: 5000 }
+/** So many re-reads may follow each other closely. After that, gaps merge into one re-read every five seconds. */
+const RATE = { burst: 3, perSecond: 0.2 }
 
 /** When a cache re-reads after a gap. */
 export class Rereads {
   readonly #start: () => void
   #next: { timer: NodeJS.Timeout; isPaced: boolean } | undefined
-  /** When the re-reads so far are paid for, at the pace. */
-  #paidAt = -Infinity
+  readonly #pace = new Pace(() => RATE)
 
   constructor(start: () => void) {
     this.#start = start
@@ -22,7 +23,7 @@ export class Rereads {
   /** One that is under way has had its random wait, and goes back to the pinned keys at once. */
   request(isUnderWay: boolean): void {
     if (this.#next) return
-    const wait = Math.max(0, this.#paidAt - performance.now() - (PACE.burst - 1) * PACE.ms)
+    const wait = this.#pace.waitMs(performance.now())
     if (isUnderWay && wait === 0) return void this.#begin()
     const timer = setTimeout(() => this.#begin(), wait + Math.random() * JITTER_MS).unref()
     this.#next = { timer, isPaced: wait > 0 }
@@ -34,7 +35,7 @@ export class Rereads {
 
   #begin(): void {
     this.#next = undefined
-    this.#paidAt = Math.max(this.#paidAt, performance.now()) + PACE.ms
+    this.#pace.spend(1, performance.now())
     this.#start()
   }
 }

@@ -7,13 +7,13 @@ import { Bridge } from '../edges/broker/bridge.ts'
 import { LinkEdge } from '../edges/link/link-edge.ts'
 import { OutboxEdge, type OutboxSettings } from '../edges/outbox/outbox-edge.ts'
 import { POLL_MS } from '../edges/outbox/polling.ts'
+import { Backends } from '../edges/pipes/backends.ts'
 import { ProxyEdge } from '../edges/proxy/proxy-edge.ts'
 import { Feed } from '../observe/feed.ts'
 import { Membership } from '../observe/membership.ts'
 import { Monitor } from '../observe/monitor.ts'
 import type { Tap } from '../observe/tap.ts'
-import { Hubs, TICK_MS } from '../relay/hubs.ts'
-import type { Router } from '../relay/router.ts'
+import { Relay, TICK_MS } from '../relay/relay.ts'
 import type { Config } from './config.ts'
 import { LinkPort } from './link-port.ts'
 import type { RelayParts } from './parts.ts'
@@ -21,15 +21,15 @@ import { createRoutes } from './routes.ts'
 import { readSecrets, type Secrets } from './secrets.ts'
 import { StateFile } from './state-file.ts'
 
-/** A whole relay: the router, and the edges that its config asks for. Call `start`, `reload` and `stop` one at a time. */
+/** A whole relay: the core, and the edges that its config asks for. Call `start`, `reload` and `stop` one at a time. */
 export class Daemon implements RelayParts {
   config: Config
   secrets: Secrets
   bridge: Bridge | undefined
   outbox: OutboxEdge | undefined
   readonly logger: Logger
-  readonly hubs: Hubs
-  readonly router: Router
+  readonly core: Relay
+  readonly backends: Backends
   readonly proxy: ProxyEdge
   readonly links: LinkEdge
   readonly monitor: Monitor
@@ -38,6 +38,8 @@ export class Daemon implements RelayParts {
   readonly taps = new Set<Tap>()
   readonly #linkPort: LinkPort
   readonly #state: StateFile
+  /** The channels on which the last relay gave the broker every message. */
+  readonly #completeOnBroker: string[] | undefined
   readonly #timer: NodeJS.Timeout
   #stopped: Promise<void> | undefined
 
@@ -46,16 +48,21 @@ export class Daemon implements RelayParts {
     this.secrets = readSecrets(config)
     this.logger = logger
     this.#state = new StateFile(config.file.path, logger)
-    this.hubs = new Hubs(logger, { now: () => performance.now(), soon: setImmediate }, this.#state.take())
-    this.#timer = every(TICK_MS, logger, 'Looking after the streams', () => this.hubs.tick())
-    this.router = this.hubs.router
+    const saved = this.#state.take()
+    this.#completeOnBroker = saved?.completeOnBroker
+    this.core = new Relay(logger, { now: () => performance.now(), soon: setImmediate }, saved)
+    this.#timer = every(TICK_MS, logger, 'Looking after the streams', () => this.core.tick())
+    this.backends = new Backends(this.core, logger)
+    this.proxy = new ProxyEdge(this.backends, logger)
+    this.links = new LinkEdge(this.core, () => this.proxy.sessions.size > 0, logger)
     this.monitor = new Monitor(logger)
-    this.router.observers.add(this.monitor)
-    this.feed = new Feed(this.router)
-    this.proxy = new ProxyEdge(this.router, logger)
-    this.links = new LinkEdge(this.hubs, logger)
-    this.membership = new Membership((section, name) => this.links.services.isNamed(section, name), logger)
-    this.hubs.observer = this.membership
+    this.membership = new Membership(
+      this.core.events,
+      (section, name) => this.links.services.isNamed(section, name),
+      logger,
+    )
+    this.core.observers.add(this.monitor).add(this.membership)
+    this.feed = new Feed(this.core.observers)
     const handler = getRequestListener(createRoutes(this).fetch, { overrideGlobalObjects: false })
     this.#linkPort = new LinkPort(handler, this.links, logger)
   }
@@ -72,13 +79,13 @@ export class Daemon implements RelayParts {
     this.#configureCore(this.config, this.secrets)
     this.bridge = this.#newBridge()
     try {
-      await this.bridge?.start()
+      await this.bridge?.start(this.#completeOnBroker)
       await applyPlans(this.#listenerPlans(this.config, this.secrets))
     } catch (error) {
       await this.stop(0)
       throw error
     }
-    if (this.hubs.hasLinks) this.#state.checkWritable()
+    if (this.secrets.services.length > 0) this.#state.checkWritable()
     this.outbox = this.#newOutbox()
   }
 
@@ -90,12 +97,9 @@ export class Daemon implements RelayParts {
     await applyPlans([core, ...this.#listenerPlans(config, secrets)])
     if (secrets.adminToken !== before.adminToken) for (const tap of this.taps) tap.close()
     if (secrets.broker?.identity !== before.broker?.identity) {
+      this.bridge?.detach()
       void this.bridge?.close()
       this.bridge = this.#newBridge()
-      for (const hub of this.hubs.all()) {
-        if (this.bridge) hub.brokerDown('lost')
-        else hub.brokerUp(undefined, 'later')
-      }
     }
     this.bridge?.syncChannels()
     if (secrets.outbox?.identity !== before.outbox?.identity) {
@@ -114,22 +118,25 @@ export class Daemon implements RelayParts {
     const linkAddress = this.#linkPort.address
     this.links.accepting = false
     this.#linkPort.freePort()
-    if (this.outbox) for (const { hearing } of this.hubs.all()) hearing.lose('stopping')
+    if (this.outbox)
+      for (const channel of this.core.channels.values()) channel.setDeaf('stopping', [{ cause: 'stopping', ms: 0 }])
     await Promise.all([this.outbox?.close(), this.proxy.close(drainSeconds * 1000)])
     clearInterval(this.#timer)
     // The links that the relay ends now have not left.
-    this.hubs.observer = undefined
+    this.core.observers.delete(this.membership)
     this.membership.close()
     this.links.close()
-    const saved = this.hubs.stop()
+    this.backends.stop()
+    const completeOnBroker = this.bridge?.stop() ?? []
+    const saved = { ...this.core.stop(), completeOnBroker }
     for (const tap of this.taps) tap.close()
     this.feed.close()
     this.#linkPort.close()
     // A successor that started during the drain has routed messages that this state knows nothing of.
     const isFollowed = linkAddress !== undefined && (await isListening(linkAddress))
-    if (!isFollowed && [...saved.hubs.values()].some(({ sessions }) => sessions.length > 0)) this.#state.put(saved)
+    const hasLinks = [...saved.channels.values()].some(({ sessions }) => sessions.some(({ via }) => via === 'link'))
+    if (hasLinks && !isFollowed) this.#state.put(saved)
     await this.bridge?.close()
-    this.router.close()
     this.monitor.close()
   }
 
@@ -141,7 +148,8 @@ export class Daemon implements RelayParts {
     const { channels, servers, limits } = config.settings
     this.config = config
     this.secrets = secrets
-    this.hubs.configure(channels, secrets.services.length > 0)
+    this.core.configure(channels)
+    this.backends.syncChannels()
     const messagesPerSecond = limits['service-messages-per-second']
     this.links.configure({ services: secrets.services, servers: Object.keys(servers), messagesPerSecond })
     for (const { cause, fix } of config.warnings) log(this.logger, 'warn', `${cause} ${fix}`)
@@ -154,13 +162,13 @@ export class Daemon implements RelayParts {
       pollMs: () => this.config.settings.outbox?.['poll-ms'] ?? POLL_MS,
       hasBroker: () => this.bridge !== undefined,
     }
-    return outbox && new OutboxEdge(outbox.database, settings, this.hubs, this.logger)
+    return outbox && new OutboxEdge(outbox.database, settings, this.core, this.logger)
   }
 
   #newBridge(): Bridge | undefined {
     // A relay that is draining has handed its names to its successor.
     const servers = (): string[] => (this.links.accepting ? Object.keys(this.config.settings.servers) : [])
     const { broker } = this.secrets
-    return broker && new Bridge(broker.pipe, this.hubs, servers, this.logger)
+    return broker && new Bridge(broker.pipe, this.core, servers, this.logger)
   }
 }

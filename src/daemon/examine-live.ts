@@ -2,6 +2,7 @@ import { RECENT_MS } from '../base/timing.ts'
 import type { Backend } from '../edges/proxy/backend.ts'
 import type { Probe } from '../edges/proxy/probe.ts'
 import type { BackendFacts, Facts } from '../observe/facts.ts'
+import { linkFacts } from '../observe/link-facts.ts'
 import type { Monitor } from '../observe/monitor.ts'
 import type { Departure, OutboxStatus, ServiceStatus } from '../observe/report.ts'
 import { isPresent } from '../relay/session.ts'
@@ -38,16 +39,13 @@ export async function examineLive(relay: RelayParts, probe: (backend: Backend) =
     changedFiles: config.changedFiles(),
     outOfFiles: performance.now() - proxy.context.outOfFilesAt < RECENT_MS,
     duplicateLinks: links.duplicates(),
-    refusedLinks: links.history.refusals(),
-    unsteadyLinks: links.history.unsteady(),
-    refusedPosts: links.posts.refusals(),
-    refusedMessages: refusedMessagesOf(relay),
+    ...linkFacts(relay.core.events),
     departures: departuresOf(relay),
     services: membersOf(relay).map(({ name, links }) => ({ name, linked: links > 0 })),
     broker: bridge && {
       down: !bridge.connected,
       malformed: monitor.of(bridge).recently('malformed'),
-      conflicts: bridge.presence.conflicts(),
+      conflicts: bridge.claims.conflicts(),
     },
     outbox: outboxOf(relay),
     outboxFindings: relay.outbox?.problems,
@@ -75,22 +73,10 @@ function trafficOf(backend: Backend, monitor: Monitor): NonNullable<BackendFacts
   }
 }
 
-function refusedMessagesOf({ links }: RelayParts): NonNullable<Facts['refusedMessages']> {
-  const since = performance.now() - RECENT_MS
-  return links.services.all().flatMap(({ config, members }) =>
-    (['malformed', 'not-allowed'] as const).flatMap((reason) => {
-      const names = [...members.values()].filter(({ refusedAt }) => refusedAt[reason] > since).map(({ name }) => name)
-      return names.length > 0 ? { section: config.name, reason, members: names } : []
-    }),
-  )
-}
-
 /** A member that has moved to another relay is back too. */
-function departuresOf({ hubs, membership }: RelayParts): Departure[] {
-  const tracked = new Set(hubs.all().flatMap(({ members }) => members))
-  return membership.departures.list(
-    (name) => tracked.has(name) || hubs.all().some(({ sessions }) => sessions.named(name).some(isPresent)),
-  )
+function departuresOf({ core, membership }: RelayParts): Departure[] {
+  const channels = [...core.channels.values()]
+  return membership.departures((name) => channels.some(({ sessions }) => sessions.named(name).some(isPresent)))
 }
 
 export function outboxOf({ outbox }: RelayParts): OutboxStatus | undefined {

@@ -20,7 +20,7 @@ export class Inspector {
   }
 
   gauges(): Gauges {
-    const { links, bridge, hubs } = this.#relay
+    const { links, bridge, core } = this.#relay
     return {
       backends: this.#backends(),
       services: links.services.all().map(({ config, members }) => ({
@@ -29,7 +29,7 @@ export class Inspector {
       })),
       broker: bridge && { connected: bridge.connected },
       outbox: outboxOf(this.#relay),
-      deaf: hubs.all().flatMap(deafOn),
+      deaf: [...core.channels.values()].flatMap(deafOn),
     }
   }
 

@@ -7,8 +7,7 @@ import type { Feed } from '../observe/feed.ts'
 import type { Membership } from '../observe/membership.ts'
 import type { Monitor } from '../observe/monitor.ts'
 import type { Tap } from '../observe/tap.ts'
-import type { Hubs } from '../relay/hubs.ts'
-import type { Router } from '../relay/router.ts'
+import type { Relay } from '../relay/relay.ts'
 import type { Config } from './config.ts'
 import type { Secrets } from './secrets.ts'
 
@@ -17,8 +16,7 @@ export interface RelayParts {
   readonly config: Config
   readonly secrets: Secrets
   readonly logger: Logger
-  readonly hubs: Hubs
-  readonly router: Router
+  readonly core: Relay
   readonly proxy: ProxyEdge
   readonly links: LinkEdge
   readonly bridge: Bridge | undefined

@@ -13,7 +13,7 @@ import { publishRoute } from './publish-route.ts'
 
 /** The HTTP side of the link port. docs/http.md describes each route. */
 export function createRoutes(relay: RelayParts): Hono {
-  const { router } = relay
+  const { core } = relay
   const inspector = new Inspector(relay)
   const app = new Hono()
   const unauthorized = (c: Context, error: string, code?: string): Response =>
@@ -47,7 +47,7 @@ export function createRoutes(relay: RelayParts): Hono {
     }),
   )
   app.get('/healthz', (c) => (relay.links.accepting ? c.text('ok\n') : c.text('stopping\n', 503)))
-  app.get('/metrics', (c) => c.text(renderMetrics(relay.monitor, relay.membership, inspector.gauges())))
+  app.get('/metrics', (c) => c.text(renderMetrics(relay.monitor, core.events, inspector.gauges())))
   app.get('/status', admin, async (c) => c.json(await inspector.status()))
   app.get('/feed', admin, (c) => c.json(relay.feed.read(filterOf(c), c.req.query('after'))))
   app.get('/doctor', admin, async (c) => {
@@ -59,7 +59,7 @@ export function createRoutes(relay: RelayParts): Hono {
     if (c.req.method === 'HEAD') return c.body(null)
     const full = `${MAX_TAPS} taps are already open, which is the limit. End one, or use the status page, which needs none`
     if (relay.taps.size >= MAX_TAPS) return c.json({ error: full }, 429)
-    const { stream } = new Tap(router, filterOf(c), relay.taps)
+    const { stream } = new Tap(core.observers, filterOf(c), relay.taps)
     return c.body(stream, 200, { 'content-type': 'application/x-ndjson', 'x-accel-buffering': 'no' })
   })
 

@@ -1,15 +1,23 @@
 import { createHash } from 'node:crypto'
-import { readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs'
+import { renameSync, rmSync, writeFileSync } from 'node:fs'
 import { basename, dirname, join } from 'node:path'
 import { deserialize, serialize } from 'node:v8'
 import { reasonOf } from '../base/errors.ts'
 import { type Logger, log } from '../base/logger.ts'
 import { RESUME_MS } from '../protocol/link/control.ts'
-import type { SavedHubs } from '../relay/hubs.ts'
+import type { SavedRelay } from '../relay/relay.ts'
+import { readWhole } from './text-file.ts'
 
-/** Raise it whenever the shape of `SavedHubs` changes. Another version's file costs one gap. */
-const VERSION = 1
+/** Raise it whenever the shape of `State` changes. Another version's file costs one gap. */
+const VERSION = 2
 const DIGEST_BYTES = 32
+/** Four times what the streams hold. */
+const MAX_BYTES = 256 * 2 ** 20
+
+export interface State extends SavedRelay {
+  /** The channels on which the broker was given every message. */
+  completeOnBroker: string[]
+}
 
 const digestOf = (body: Buffer): Buffer => createHash('sha256').update(body).digest()
 
@@ -25,16 +33,16 @@ export class StateFile {
   }
 
   /** Removes the file too, so that a relay which is killed later cannot be followed by this older state. */
-  take(): SavedHubs | undefined {
+  take(): State | undefined {
     try {
-      const bytes = readFileSync(this.#path)
+      const bytes = readWhole(this.#path, MAX_BYTES)
       rmSync(this.#path)
       const body = bytes.subarray(DIGEST_BYTES)
       if (!digestOf(body).equals(bytes.subarray(0, DIGEST_BYTES))) throw new Error('it is damaged')
       const { version, stoppedAt, saved } = deserialize(body) as {
         version: number
         stoppedAt: number
-        saved: SavedHubs
+        saved: State
       }
       const downMs = Date.now() - stoppedAt
       if (version !== VERSION) throw new Error('it is from another version')
@@ -52,7 +60,7 @@ export class StateFile {
     this.#write(Buffer.alloc(0), rmSync, 'Each restart will cost linked members a gap')
   }
 
-  put(saved: SavedHubs): void {
+  put(saved: State): void {
     const body = serialize({ version: VERSION, stoppedAt: Date.now(), saved })
     this.#write(
       Buffer.concat([digestOf(body), body]),

@@ -1,10 +1,21 @@
-import { readFileSync } from 'node:fs'
+import { readFileSync, statSync } from 'node:fs'
 import { getSystemErrorMap } from 'node:util'
 import { CraftbusError, reasonOf } from '../base/errors.ts'
 
+/** Of a config, a proxy's own config, a token or a certificate. */
+const MAX_TEXT_BYTES = 16 * 2 ** 20
+
+/** A device or a pipe may never end, or never answer, so only a plain file is read. */
+export function readWhole(path: string, maxBytes: number): Buffer {
+  const stats = statSync(path)
+  if (!stats.isFile() && !stats.isDirectory()) throw new Error('it is not a plain file')
+  if (stats.size > maxBytes) throw new Error(`it is over ${maxBytes / 2 ** 20} MiB`)
+  return readFileSync(path)
+}
+
 /** Drops a byte order mark. */
 export function readText(path: string): string {
-  return new TextDecoder().decode(readFileSync(path))
+  return new TextDecoder().decode(readWhole(path, MAX_TEXT_BYTES))
 }
 
 export function readConfigText(path: string, ifMissing = ''): string {
@@ -23,7 +34,7 @@ export function readSecretText(path: string): string {
     return readText(path)
   } catch (cause) {
     const { code, errno = 0 } = cause as NodeJS.ErrnoException
-    const why = getSystemErrorMap().get(errno)?.[1] ?? code
+    const why = getSystemErrorMap().get(errno)?.[1] ?? code ?? reasonOf(cause)
     throw new CraftbusError(
       'INVALID_CONFIG',
       `cannot read the file that it names: ${why}. Paths start from this file's folder`,

@@ -1,16 +1,19 @@
 import { clip } from '../base/text.ts'
-import { isCause } from '../relay/hearing.ts'
-import type { Hub } from '../relay/hub.ts'
+import type { Channel } from '../relay/channel.ts'
 import { isPresent } from '../relay/session.ts'
 import type { DeafMembers } from './report.ts'
 
 const MAX_TYPES = 10
+const CAUSES = ['outbox', 'triggers', 'standby', 'broker', 'stopping'] as const
 
 /** What a channel's members cannot hear, by cause. Another relay's notice may give any text as its cause. */
-export function deafOn({ channel, hearing, sessions }: Hub): DeafMembers[] {
-  const spots = hearing.deaf.map((spot) => ({ ...spot, cause: isCause(spot.cause) ? spot.cause : ('other' as const) }))
+export function deafOn({ name: channel, deaf, sessions, clock }: Channel): DeafMembers[] {
+  const causeOf = (text: string): DeafMembers['cause'] => CAUSES.find((cause) => cause === text) ?? 'other'
+  const spots = deaf.list(clock()).map((spot) => ({ ...spot, cause: causeOf(spot.cause) }))
   if (spots.length === 0) return []
-  const listeners = [...sessions.all()].filter((session) => isPresent(session) && !session.publishOnly)
+  const listeners = [...sessions.all()].filter(
+    (each) => each.via === 'link' && isPresent(each) && !each.traits.publishOnly,
+  )
   return [...new Set(spots.map(({ cause }) => cause))].map((cause) => {
     const alike = spots.filter((spot) => spot.cause === cause)
     const types = [...new Set(alike.map(({ type }) => clip(type ?? '', 100)))]

@@ -1,6 +1,6 @@
 import { type Logger, log, QuietLog } from '../base/logger.ts'
 import { every } from '../base/timing.ts'
-import type { Parting } from '../relay/hub-observer.ts'
+import type { Parting } from '../relay/session.ts'
 import { PARTINGS } from './event-text.ts'
 
 const SUMMARY_MS = 60_000

@@ -30,7 +30,7 @@ export interface Facts {
   unsteadyLinks?: { name: string; times: number; kind: string; lastFault: string | undefined }[]
   refusedPosts?: { kind: string; name: string; status: number; error: string; times: number; acceptedSince: boolean }[]
   /** The members of each section that have had a message refused within ten minutes. */
-  refusedMessages?: { section: string; reason: 'malformed' | 'not-allowed'; members: string[] }[]
+  refusedMessages?: { section: string; reason: 'malformed' | 'not-allowed' | 'over-quota'; members: string[] }[]
   departures?: Departure[]
   /** What the config says that is probably not meant. */
   configWarnings?: Finding[]

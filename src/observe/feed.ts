@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto'
 import { LRUCache } from 'lru-cache'
-import type { Router } from '../relay/router.ts'
+import type { Observers } from '../relay/observers.ts'
 import type { FeedPage, TapLine } from './report.ts'
 import { type TapFilter, Watcher } from './watcher.ts'
 
@@ -17,17 +17,17 @@ const MAX_FILTERS = 16
  * for all its tabs. Each filter has a cap of its own, and is watched only while it is polled.
  */
 export class Feed {
-  readonly #router: Router
+  readonly #observers: Observers
   readonly #spells = new LRUCache<string, Spell>({ max: MAX_FILTERS, dispose: (spell) => spell.close() })
 
-  constructor(router: Router) {
-    this.#router = router
+  constructor(observers: Observers) {
+    this.#observers = observers
   }
 
   /** `after` is the `next` of an earlier page. A reader that has none of this spell starts with what is held. */
   read(filter: TapFilter, after: string | undefined): FeedPage {
     const key = JSON.stringify(filter)
-    const spell = this.#spells.get(key) ?? new Spell(this.#router, filter, () => this.#spells.delete(key))
+    const spell = this.#spells.get(key) ?? new Spell(this.#observers, filter, () => this.#spells.delete(key))
     this.#spells.set(key, spell)
     return spell.read(after)
   }
@@ -47,8 +47,8 @@ class Spell {
   #places = 0
   #messages = 0
 
-  constructor(router: Router, filter: TapFilter, idle: () => void) {
-    this.#watcher = new Watcher(router, filter, {
+  constructor(observers: Observers, filter: TapFilter, idle: () => void) {
+    this.#watcher = new Watcher(observers, filter, {
       eventsPerSecond: EVENTS_PER_SECOND,
       hasRoom: () => true,
       write: (line) => this.#add(line),

@@ -1,5 +1,5 @@
-import { isDrop } from '../relay/envelope.ts'
-import type { Membership } from './membership.ts'
+import { isDrop } from '../relay/delivery.ts'
+import type { EventLog } from '../relay/event-log.ts'
 import type { Monitor } from './monitor.ts'
 import type { BackendStatus, Status } from './report.ts'
 
@@ -25,7 +25,7 @@ function family(suffix: string, help: string, samples: Sample[]): string {
 /** Prometheus text, built at each scrape, so that routing pays only for plain counters. */
 export function renderMetrics(
   { tallies }: Monitor,
-  membership: Membership,
+  events: EventLog,
   { backends, services, broker, outbox, deaf }: Gauges,
 ): string {
   const perEndpoint = (field: 'published' | 'delivered'): Sample[] =>
@@ -48,16 +48,16 @@ export function renderMetrics(
     family('carriers', 'Players who could carry a message', perBackend('carriers')),
     family('queued', 'Messages waiting', perBackend('queued')),
     family('links', 'Open links of a service', links),
-    ...memberFamilies(membership, deaf),
+    ...memberFamilies(events, deaf),
     ...(broker ? [family('broker_up', 'Whether the broker is connected', [[Number(broker.connected)]])] : []),
     ...(outbox ? outboxFamilies(outbox) : []),
   ].join('\n')
 }
 
-function memberFamilies({ departures, resumes, gaps }: Membership, deaf: Status['deaf']): string[] {
-  const left = [...departures.totals.values()].map(({ name, how, count }): Sample => [count, { name, how }])
-  const resumed = resumes.map(({ section, count }): Sample => [count, { name: section }])
-  const causes = gaps.map(({ cause, count }): Sample => [count, { cause }])
+function memberFamilies(events: EventLog, deaf: Status['deaf']): string[] {
+  const left = events.list('departure').map(({ section, how, count }): Sample => [count, { name: section, how }])
+  const resumed = events.list('resume').map(({ section, count }): Sample => [count, { name: section }])
+  const causes = events.list('gap').map(({ cause, count }): Sample => [count, { cause }])
   const unhearing = deaf.map(({ channel, cause, members }): Sample => [members, { channel, cause }])
   return [
     family('departures_total', 'Linked members that left a channel', left),

@@ -1,8 +1,9 @@
 import type { Logger } from '../base/logger.ts'
 import { every, RECENT_MS } from '../base/timing.ts'
 import { isTracking } from '../message/reserved.ts'
-import { type Delivery, type Envelope, isDrop, type Outcome, type Source } from '../relay/envelope.ts'
-import type { Observer } from '../relay/router.ts'
+import { type Delivery, isDrop, type Outcome } from '../relay/delivery.ts'
+import type { Envelope, Source } from '../relay/envelope.ts'
+import type { Observer } from '../relay/observers.ts'
 import type { DropCount, Status } from './report.ts'
 
 const SAMPLES = 120
@@ -61,7 +62,7 @@ export class Monitor implements Observer {
   readonly rates: Status['rates'] = []
   readonly #tallies = new Map<string, Tally>()
   readonly #bySource = new WeakMap<Source, Tally>()
-  /** In a flood the router repeats its deliveries, and their counts need not be looked up again. */
+  /** In a flood the deliveries repeat, and their counts need not be looked up again. */
   #lastDeliveries: readonly Delivery[] = []
   readonly #lastCounts: (Missed | undefined)[] = []
   #totals = { messages: 0, drops: 0 }

@@ -81,6 +81,7 @@ export interface GapCount extends Occurrences {
     | 'fell-behind'
     | 'broker'
     | 'outbox'
+    | 'state-file'
     | 'reconnected'
     | 'announced'
     | 'missed'

@@ -1,4 +1,4 @@
-import type { Router } from '../relay/router.ts'
+import type { Observers } from '../relay/observers.ts'
 import { type TapFilter, Watcher } from './watcher.ts'
 
 export const MAX_TAPS = 16
@@ -14,7 +14,7 @@ export class Tap {
   readonly #open: Set<Tap>
   #output!: ReadableStreamDefaultController<Uint8Array>
 
-  constructor(router: Router, filter: TapFilter, open: Set<Tap>) {
+  constructor(observers: Observers, filter: TapFilter, open: Set<Tap>) {
     this.#open = open.add(this)
     this.stream = new ReadableStream<Uint8Array>(
       {
@@ -26,7 +26,7 @@ export class Tap {
       { highWaterMark: MAX_BACKLOG_BYTES, size: (line) => line.length },
     )
     const hasRoom = (): boolean => (this.#output.desiredSize ?? 0) > 0
-    this.#watcher = new Watcher(router, filter, {
+    this.#watcher = new Watcher(observers, filter, {
       eventsPerSecond: MAX_EVENTS_PER_SECOND,
       hasRoom,
       write: (line) => this.#write(JSON.stringify(line)),

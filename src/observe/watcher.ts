@@ -1,8 +1,9 @@
 import { asBuffer } from '../base/bytes.ts'
 import type { Message } from '../message/message.ts'
 import { innerType, isTracking } from '../message/reserved.ts'
-import { byName, type Delivery, type Envelope, isDrop } from '../relay/envelope.ts'
-import type { Observer, Router } from '../relay/router.ts'
+import { byName, type Delivery, isDrop } from '../relay/delivery.ts'
+import type { Envelope } from '../relay/envelope.ts'
+import type { Observer, Observers } from '../relay/observers.ts'
 import type { TapEvent, TapLine } from './report.ts'
 
 export interface TapFilter {
@@ -30,9 +31,9 @@ function describeOutcome({ to, outcome }: Delivery): TapEvent['outcomes'][number
   return { name: to.name, outcome, kind }
 }
 
-/** Turns what the router does into events, one for each message, until it is closed. */
+/** Turns what the relay routes into events, one for each message, until it is closed. */
 export class Watcher implements Observer {
-  readonly #router: Router
+  readonly #observers: Observers
   readonly #filter: TapFilter
   readonly #screen: Screen
   readonly #timer = setInterval(() => this.#tick(), 1000).unref()
@@ -43,11 +44,11 @@ export class Watcher implements Observer {
   #shown = 0
   #missed = 0
 
-  constructor(router: Router, filter: TapFilter, screen: Screen) {
-    this.#router = router
+  constructor(observers: Observers, filter: TapFilter, screen: Screen) {
+    this.#observers = observers
     this.#filter = filter
     this.#screen = screen
-    router.observers.add(this)
+    observers.add(this)
   }
 
   routed(envelope: Envelope, deliveries: readonly Delivery[]): void {
@@ -75,7 +76,7 @@ export class Watcher implements Observer {
 
   close(): void {
     clearInterval(this.#timer)
-    this.#router.observers.delete(this)
+    this.#observers.delete(this)
   }
 
   /** Counts a message that it has no room for. */

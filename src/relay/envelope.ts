@@ -4,91 +4,45 @@ import { type Addressed, isAddressed, unpackAddressed } from '../message/reserve
 import { readTrailer, type Trailer } from '../message/trailer.ts'
 import type { Session } from './session.ts'
 
-/** Why a message was lost or turned away. docs/commands.md and docs/relay.md explain each. */
-const DROPS = [
-  'from-client',
-  'too-large',
-  'overflow',
-  'expired',
-  'player-left',
-  'old-client',
-  'not-allowed',
-  'malformed',
-  'wrong-token',
-  'bad-request',
-  'oversized',
-  'rate-limited',
-  'broker-down',
-  'failed',
-] as const
-
-/** Besides the drops, there are four reasons why a message was not meant for a receiver. */
-export type Outcome =
-  'sent' | 'queued' | 'no-player' | 'no-member' | 'not-subscribed' | 'publish-only' | (typeof DROPS)[number]
-
-export const isDrop = (outcome: Outcome): boolean => (DROPS as readonly Outcome[]).includes(outcome)
-
-/** Whoever put a message on the bus. */
+/** Whoever put a message on the bus, or is sent one. */
 export interface Source {
   readonly name: string
   readonly kind: 'backend' | 'service' | 'broker' | 'outbox' | 'relay' | 'links'
-  /** The name from the config that it is counted under, where its own may not be from there. */
+  /** The `[services]` section that a service is counted under, since its own name may not be in the config. */
   readonly group?: string
 }
 
 export const RELAY: Source = { name: 'relay', kind: 'relay' }
 
-/** Somewhere that is offered each message: a backend or a broker. */
-export interface Receiver extends Source {
-  /** Undefined for a message that is no concern of its. */
-  deliver(envelope: Envelope): Outcome | undefined
-  /** Whether anyone there follows the senders' numbers and heartbeats. */
-  tracks?(channel: string): boolean
-}
-
-/** All that read a channel's stream. They are listed only for those who ask, so that routing does not grow with them. */
-export interface Links extends Source {
-  readonly kind: 'links'
-  each(envelope: Envelope): Delivery[]
-}
-
-/** A backend, as a relay in the user's own program sees it. */
-export interface Endpoint extends Source {
-  deliver(envelope: Envelope): Outcome
-}
-
-/** One message on its way through. All its deliveries share this object. */
+/** One message on its way through the relay. All its deliveries share this object. */
 export interface Envelope {
   readonly channel: string
   /** It may be a view of a larger buffer, but nothing changes it. */
   readonly data: Uint8Array
   /** `client` for a player's forgery, whose data is never read. */
   readonly from: Source | 'client'
-  /** Whose turn it takes in a queue. Behind a broker, one source speaks for many senders. */
+  /** Whose turn the message takes in a queue. Behind a broker, one source speaks for many senders. */
   readonly sender: string
-  /** @internal Whose forgery it is. */
+  /** @internal The player who forged the message. */
   readonly player?: string | undefined
   /** @internal Absent if the data is not a message. */
   readonly label?: Label | undefined
-  /** @internal Its sender's, if that is subscribed by link. */
+  /** @internal The sender's session, if the sender has one. */
   readonly session?: Session | undefined
-  /** @internal On a request: how long its caller will still wait. */
+  /** @internal On a request: how long the caller will still wait. */
   readonly ttlMs?: number
-  /** @internal What its copies share, where that is not the label. */
+  /** @internal On a request that other relays route too: gives the worker that they all choose, if that is here. */
+  readonly elect?: ((name: string, workers: Session[]) => Session | undefined) | undefined
+  /** @internal What the copies of an envelope with no label have in common. */
   readonly identity?: object | undefined
 }
 
-/** What the admitting edge read, once, for everyone after it. */
+/** What the admitting edge read of a message, once, for everyone after it. */
 export interface Label {
   readonly message: Message
   readonly trailer: Trailer | undefined
   /** The header of a direct message, a request or a reply. */
   readonly addressed: Addressed | undefined
-}
-
-export interface Delivery {
-  readonly to: Source
-  readonly outcome: Outcome
 }
 
 export function isFrom({ from }: Envelope, kind: Source['kind']): boolean {
@@ -99,20 +53,14 @@ export function labelOf(message: Message, trailer?: Trailer): Label {
   return { message, trailer, addressed: isAddressed(message.type) ? unpackAddressed(message.payload) : undefined }
 }
 
+/** For bytes that have come in, which may not be a message. */
 export function labelled(channel: string, data: Uint8Array, from: Source, sender = from.name): Envelope {
   const message = Message.decode(asBuffer(data))
   if (!message) return { channel, data, from, sender, label: undefined, identity: {} }
   return { channel, data, from, sender, label: labelOf(message, readTrailer(data)) }
 }
 
-/** Where a message went. A server that is both linked and in the players' path is shown by the way that got furthest. */
-export function byName(envelope: Envelope, deliveries: readonly Delivery[]): Delivery[] {
-  const rank = ({ outcome }: Delivery): number => (outcome === 'sent' ? 3 : outcome === 'queued' ? 2 : +isDrop(outcome))
-  const best = new Map<string, Delivery>()
-  for (const delivery of deliveries.flatMap((each) => ('each' in each.to ? (each.to as Links).each(envelope) : each))) {
-    const key = delivery.to.kind === 'broker' ? '' : delivery.to.name
-    const other = best.get(key)
-    if (!other || rank(delivery) > rank(other)) best.set(key, delivery)
-  }
-  return [...best.values()]
+/** For a message that is made inside the relay. */
+export function enveloped(channel: string, message: Message, from: Source, session?: Session): Envelope {
+  return { channel, data: message.encode(), from, sender: from.name, label: labelOf(message), session }
 }

@@ -2,15 +2,16 @@ import { Message } from '../message/message.ts'
 import { EVERYONE, GAP, RELAY_ORIGIN } from '../message/reserved.ts'
 import type { ToMember } from '../protocol/link/control.ts'
 import { encodeBatch, OFFSET_BYTES, WEBSOCKET } from '../protocol/link/frames.ts'
-import type { Session } from './session.ts'
-import type { Audience, Entry, Stream } from './stream.ts'
+import { holdsAll } from './resume.ts'
+import type { LinkSession } from './session.ts'
+import type { Entry, Request, Stream } from './stream.ts'
 
-/** Written at once. A link that is slow holds no more than this outside the stream. */
+/** The most that is written at once. A slow link holds no more than this outside the stream. */
 const WRITE_BYTES = 256 * 1024
 
 /** A link, as a reader sees it. */
 export interface Wire {
-  /** It calls `pump` when this turns false again. */
+  /** The link calls `pump` when this turns false again. */
   readonly full: boolean
   /** Whole WebSocket frames. */
   write(slices: Buffer[]): void
@@ -22,9 +23,9 @@ export interface Wire {
   end(reason: string, kind: 'fault' | 'routine'): void
 }
 
-/** One link's place in a stream. */
+/** Writes a stream to one link, from that link's own offset. */
 export class Reader {
-  readonly session: Session
+  readonly session: LinkSession
   readonly wire: Wire
   readonly #channel: string
   readonly #stream: Stream
@@ -35,29 +36,24 @@ export class Reader {
   #told: { offset: number; confirmed: number }
   readonly #waiting: { offset: number; then(): void }[] = []
 
-  constructor(channel: string, stream: Stream, session: Session, wire: Wire, offset: number) {
+  constructor(channel: string, stream: Stream, session: LinkSession, wire: Wire, offset: number) {
     this.session = session
     this.wire = wire
     this.#channel = channel
     this.#stream = stream
-    this.#kind = session.epochs.length > 0 ? 'resuming' : 'plain'
+    this.#kind = session.place.epochs.length > 0 ? 'resuming' : 'plain'
     this.#offset = offset
-    this.#told = { offset, confirmed: session.received }
+    this.#told = { offset, confirmed: session.place.received }
   }
 
   get owesConfirmation(): boolean {
-    return this.session.received !== this.#told.confirmed
-  }
-
-  /** Whether something that was due to it is no longer held. */
-  static hasLost(stream: Stream, { publishOnly, droppedUpTo }: Session, offset: number): boolean {
-    return !publishOnly && Math.max(stream.droppedUpTo, droppedUpTo) > offset
+    return this.session.place.received !== this.#told.confirmed
   }
 
   /** Writes what is new, as far as the link takes it. */
   pump(now: number): void {
     const stream = this.#stream
-    if (Reader.hasLost(stream, this.session, this.#offset)) {
+    if (!holdsAll(stream, this.session.place, this.#offset, this.session.traits.publishOnly)) {
       this.wire.end('it reads too slowly, and fell behind all that the relay holds', 'fault')
       return
     }
@@ -78,9 +74,9 @@ export class Reader {
     for (const { then } of this.#waiting.splice(0)) then()
   }
 
-  /** Tells the member how many of its messages have come, and moves it past entries that were not for it. */
+  /** Tells the member how many of its messages have come, and the offset past entries that were for others. */
   confirm(): void {
-    const [offset, confirmed] = [this.#offset, this.session.received]
+    const [offset, confirmed] = [this.#offset, this.session.place.received]
     if (this.#kind === 'plain' || (offset === this.#told.offset && confirmed === this.#told.confirmed)) return
     this.#told = { offset, confirmed }
     this.wire.tell({ op: 'confirmed', channel: this.#channel, confirmed, offset })
@@ -116,26 +112,25 @@ export class Reader {
   }
 
   #wants({ audience, offset }: Entry, now: number): boolean {
-    const { session } = this
-    const { from, viaBroker, news, request, lostAt } = audience
-    if (from === session.key || (viaBroker && offset <= session.skipsBrokerUpTo)) return false
-    if (session.publishOnly) return audience.isReply === true
-    if (request) return this.#claims(request, now)
-    if (news?.op === 'gap') return (lostAt as number) >= session.rereadAt
-    return !news || (this.#kind === 'resuming' && (news.op !== 'members' || session.track))
+    const { key, traits, place } = this.session
+    const { from, viaBroker, news, request, gap } = audience
+    if (from === key || (viaBroker && offset <= place.skipsBrokerUpTo)) return false
+    if (traits.publishOnly) return audience.isReply === true
+    if (request) return offset > place.skipsRequestsUpTo && now < request.until && this.#claims(request)
+    if (gap) return gap.lostAt >= place.rereadAt
+    return !news || (this.#kind === 'resuming' && (news !== 'members' || traits.track))
   }
 
-  /** A request that was routed before any worker of this name was back goes to the first that reads it. */
-  #claims({ until, workers, to }: NonNullable<Audience['request']>, now: number): boolean {
-    const { name, key, shared } = this.session
-    if (now >= until) return false
-    if (!workers.has(name) && (shared || to !== EVERYONE)) workers.set(name, key)
+  /** A request that was routed before any worker of this name was back goes to the first worker that reads it. */
+  #claims({ workers, to }: Request): boolean {
+    const { name, key, traits } = this.session
+    if (!workers.has(name) && (traits.shared || to !== EVERYONE)) workers.set(name, key)
     return (workers.get(name) ?? key) === key
   }
 
-  #sendPlain({ audience: { news }, chunk, start, end }: Entry): void {
-    if (news?.op === 'gap') {
-      this.wire.send(encodeBatch(this.#channel, [new Message(GAP, RELAY_ORIGIN, news.type).encode()]))
+  #sendPlain({ audience: { gap }, chunk, start, end }: Entry): void {
+    if (gap) {
+      this.wire.send(encodeBatch(this.#channel, [new Message(GAP, RELAY_ORIGIN, gap.type).encode()]))
       return
     }
     const header = chunk[start + 1] === WEBSOCKET.length16 ? 4 : 2

@@ -1,45 +1,48 @@
-import { randomBytes } from 'node:crypto'
+import { LRUCache } from 'lru-cache'
 import { RESUME_MS } from '../protocol/link/control.ts'
-import type { Grant } from '../protocol/link/grant.ts'
-import { isPresent, SETTLE_MS, type Session } from './session.ts'
+import { debtBytes } from './debts.ts'
+import { type Quota, stringBytes } from './quota.ts'
+import { type Absence, isPresent, type Parting, SETTLE_MS, type Session, type Traits } from './session.ts'
 
 /** A member redials within 100 ms, so one that is not back after this is taken for gone. */
 const AWAY_MS = 500
 /** Late enough that a blip costs no read, and soon enough for caches to be right within five seconds. */
 const DOUBT_MS = 4000
-/** Past this, the one that has been away longest is given up on. */
-const MAX_UNLINKED = 16_384
+const SESSION_BYTES = 1500
+const MAX_DEPARTED = 16_384
 
-/** Who is subscribing. */
-export interface Subscriber {
-  grant: Grant
-  section: string
-  /** Without it, each link is a session of its own. */
-  client: string | undefined
+export function sessionBytes(key: string, { responds = [] }: Traits): number {
+  return responds.reduce((sum, type) => sum + stringBytes(type), SESSION_BYTES + stringBytes(key))
 }
 
-export interface SessionEvents {
-  /** It is new, or back after it had left. */
-  arrived(session: Session, now: number): void
-  left(session: Session): void
-  doubted(session: Session): void
-  /** It is forgotten, and has not said goodbye. */
-  expired(session: Session): void
-}
-
-/** One channel's sessions, and what becomes of one whose link has ended. It has no clock. */
+/** Who is on one channel, by whatever edge, and who was. It has no clock, and tells nobody. */
 export class Sessions {
+  readonly #quota: Quota
   readonly #byKey = new Map<string, Session>()
   readonly #byName = new Map<string, Session[]>()
-  readonly #unlinked = new Set<Session>()
-  readonly #events: SessionEvents
+  readonly #absent = new Set<Session>()
+  readonly #members = new Set<string>()
+  /** The names that are known to have stopped, until they are heard again. */
+  readonly #departed = new LRUCache<string, 'tracked' | 'untracked'>({
+    maxSize: MAX_DEPARTED,
+    sizeCalculation: () => 1,
+  })
 
-  constructor(events: SessionEvents) {
-    this.#events = events
+  constructor(quota: Quota) {
+    this.#quota = quota
+  }
+
+  /** The names that have a tracked session which is present. */
+  get members(): ReadonlySet<string> {
+    return this.#members
   }
 
   all(): IterableIterator<Session> {
     return this.#byKey.values()
+  }
+
+  get(key: string): Session | undefined {
+    return this.#byKey.get(key)
   }
 
   names(): IterableIterator<string> {
@@ -50,96 +53,86 @@ export class Sessions {
     return this.#byName.get(name) ?? []
   }
 
-  /** A new one has `left`, until it is linked. */
-  findOrAdd({ grant: { name }, section, client = randomBytes(8).toString('hex') }: Subscriber): Session {
-    const key = [section, name, client].join('\n')
-    return (
-      this.#byKey.get(key) ??
-      this.#add({
-        key,
-        name,
-        section,
-        audience: { from: key },
-        presence: 'left',
-        dueAt: Infinity,
-        ended: undefined,
-        returnedAt: -Infinity,
-        track: false,
-        publishOnly: false,
-        shared: false,
-        responds: undefined,
-        leaving: false,
-        epochs: [],
-        received: 0,
-        rereadAt: -Infinity,
-        droppedUpTo: 0,
-        skipsBrokerUpTo: 0,
-        published: new Set(),
-        updated: new Set(),
-        writes: new Map(),
-        run: { run: '', sequence: 0 },
-        beatAt: 0,
-      })
-    )
+  departed(name: string): 'tracked' | 'untracked' | undefined {
+    return this.#departed.peek(name)
   }
 
-  /** From the last relay. None has had a chance to link since that stopped. */
+  /** For a session that is new, is back, or has new traits. */
+  connect(session: Session, traits: Traits): void {
+    if (this.#byKey.has(session.key)) this.#charge(session, -1)
+    else this.#index(session)
+    session.traits = traits
+    session.absence = undefined
+    this.#charge(session, 1)
+    this.#absent.delete(session)
+    this.#departed.delete(session.name)
+  }
+
+  /** For a session of the last relay. Its member has had no chance to link since that relay stopped. */
   restore(session: Session, now: number): void {
-    session.dueAt = Math.max(session.dueAt, now + SETTLE_MS)
-    // It was the relay that hung up, so the member has gone on working.
-    if (session.presence === 'away' && session.ended) session.ended.silent = true
-    this.#unlinked.add(this.#add(session))
+    const { absence } = session
+    // A member that was present has gone on working, since it was the relay that hung up.
+    const before =
+      absence && !isPresent(session) ? absence : { ...absenceOf('closed', absence?.endedAt ?? now), unheard: true }
+    session.absence = { ...before, dueAt: Math.max(before.dueAt, now + SETTLE_MS) }
+    this.#index(session)
+    this.#charge(session, 1)
+    this.#absent.add(session)
   }
 
-  link(session: Session, now: number): void {
-    const wasPresent = isPresent(session)
-    session.presence = 'linked'
-    session.ended = undefined
-    this.#unlinked.delete(session)
-    if (!wasPresent) this.#events.arrived(session, now)
+  disconnect(session: Session, how: Parting, now: number): void {
+    session.absence = absenceOf(how, now)
+    this.#absent.add(session)
   }
 
-  unlink(session: Session, now: number, silent: boolean): void {
-    session.presence = 'away'
-    session.ended = { at: now, silent }
-    session.dueAt = silent ? now : now + AWAY_MS
-    this.#unlinked.add(session)
-  }
-
-  /** It has said goodbye, or cannot resume. */
-  remove(session: Session): void {
-    const wasPresent = isPresent(session)
+  /** For a member that has said goodbye, or cannot resume. */
+  forget(session: Session, how: Parting, now: number): void {
     const others = this.named(session.name).filter((other) => other !== session)
-    session.presence = 'left'
-    this.#byKey.delete(session.key)
-    this.#unlinked.delete(session)
     if (others.length > 0) this.#byName.set(session.name, others)
     else this.#byName.delete(session.name)
-    if (wasPresent) this.#events.left(session)
+    if (this.#byKey.delete(session.key)) this.#charge(session, -1)
+    this.#absent.delete(session)
+    session.absence = { ...(session.absence ?? absenceOf(how, now)), state: 'forgotten' }
   }
 
-  tick(now: number): void {
-    for (const session of this.#unlinked) {
-      const endedAt = session.ended?.at ?? now
-      if (this.#unlinked.size > MAX_UNLINKED || (session.presence === 'doubted' && now >= session.dueAt)) {
-        this.remove(session)
-        this.#events.expired(session)
-      } else if (now < session.dueAt) continue
-      else if (session.presence === 'away') {
-        session.presence = 'left'
-        session.dueAt = session.ended?.silent ? now : endedAt + DOUBT_MS
-        this.#events.left(session)
-      } else {
-        session.presence = 'doubted'
-        session.dueAt = endedAt + RESUME_MS
-        this.#events.doubted(session)
-      }
+  /** Moves each absence that is due to its next state, and yields the session. */
+  *lapse(now: number): Generator<Session> {
+    for (const session of this.#absent) {
+      const absence = session.absence as Absence
+      const { state, how, endedAt, dueAt, unheard } = absence
+      if (now < dueAt) continue
+      if (state === 'doubted' || session.via !== 'link') this.forget(session, how, now)
+      else if (state === 'left') session.absence = { ...absence, state: 'doubted', dueAt: endedAt + RESUME_MS }
+      else session.absence = { ...absence, state: 'left', dueAt: unheard ? now : endedAt + DOUBT_MS }
+      yield session
     }
   }
 
-  #add(session: Session): Session {
+  /** Call it after a session has come or gone. Returns what that has changed in `members`. */
+  recount(session: Session): 'joined' | 'left' | undefined {
+    const { name, via, traits, absence } = session
+    const present = this.named(name).filter(isPresent)
+    // A member of another edge that only falls silent may be running, and still able to hear.
+    const hasStopped = present.length === 0 && (via === 'link' || absence?.how === 'goodbye')
+    if (hasStopped) this.#departed.set(name, traits.track ? 'tracked' : 'untracked')
+    const isMember = present.some((each) => each.traits.track)
+    if (isMember === this.#members.has(name)) return undefined
+    this.#members[isMember ? 'add' : 'delete'](name)
+    return isMember ? 'joined' : 'left'
+  }
+
+  #index(session: Session): void {
     this.#byKey.set(session.key, session)
     this.#byName.set(session.name, this.named(session.name).concat(session))
-    return session
   }
+
+  #charge(session: Session, sign: 1 | -1): void {
+    if (session.via !== 'link') return
+    this.#quota.add(session, sign * (sessionBytes(session.key, session.traits) + debtBytes(session.debts)))
+  }
+}
+
+function absenceOf(how: Parting, now: number): Absence {
+  const unheard = how === 'silent'
+  return { state: 'away', how, endedAt: now, dueAt: unheard ? now : now + AWAY_MS, unheard }
 }

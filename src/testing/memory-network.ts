@@ -1,16 +1,18 @@
 import { CraftbusError, MAX_DELAY_MS, requireInRange } from '../base/errors.ts'
-import { atEndOfTick, type Deferred, deferred } from '../base/timing.ts'
+import { atEndOfTick, type Deferred, deferred, every } from '../base/timing.ts'
 import type { Transport } from '../bus/transport.ts'
-import type { Envelope } from '../relay/envelope.ts'
-import { Router } from '../relay/router.ts'
-import { MemoryNode } from './memory-node.ts'
+import { Backends } from '../edges/pipes/backends.ts'
+import { Relay, TICK_MS } from '../relay/relay.ts'
+import type { Medium } from './medium.ts'
+import { BackendNode } from './memory-backend.ts'
+import { ServiceNode } from './memory-service.ts'
 import { seededRandom } from './random.ts'
 
 /** Each applies to every delivery by itself, so one member may get a message that another misses. */
 export interface Faults {
   /** The chance, from 0 to 1, that a delivery is lost. */
   loss?: number
-  /** The chance that it arrives twice. */
+  /** The chance that a delivery to a backend arrives twice. */
   duplication?: number
   /** Milliseconds. A range reorders messages. */
   delay?: number | readonly [min: number, max: number]
@@ -23,15 +25,30 @@ export interface MemoryBackend extends Transport {
   leave(player?: string): void
 }
 
-/** Starts connected. */
+/** A linked program. It starts connected, holds what it publishes while it is not, and gets a gap when it is back. */
 export interface MemoryService extends Transport {
   disconnect(): void
   reconnect(): void
 }
 
-/** A network in memory, with the real relay's routing, for testing handlers and caches. It works with fake timers. */
+/** A network in memory, with the real relay's core, for testing handlers and caches. It works with fake timers. */
 export class MemoryNetwork {
-  readonly #router = new Router(console)
+  readonly #relay = new Relay(console, { now: () => performance.now(), soon: (callback) => this.#after(0, callback) })
+  readonly #medium: Medium = {
+    relay: this.#relay,
+    backends: new Backends(this.#relay, console),
+    serve: (...bus) => this.#serve(...bus),
+    showsLosses: (serverId) => this.#senders.get(serverId)?.losses !== 'unnoticed',
+    runHandler: (handler) => this.#runHandler(handler),
+    soon: (callback) => this.#after(0, callback),
+    carry: (...delivery) => this.#carry(...delivery),
+  }
+  readonly #names = new Set<string>()
+  readonly #services: ServiceNode[] = []
+  /** By server id. */
+  readonly #senders = new Map<string, { node: string; losses: 'noticed' | 'unnoticed' }>()
+  #buses = 0
+  #timer: NodeJS.Timeout | undefined
   readonly #random: () => number
   #faults = { loss: 0, duplication: 0, min: 0, max: 0 }
   #cutOff = new Set<string>()
@@ -47,12 +64,14 @@ export class MemoryNetwork {
   }
 
   backend(name: string): MemoryBackend {
-    return this.#add(name, 'backend')
+    this.#names.add(name)
+    return new BackendNode(name, this.#medium)
   }
 
   service(name: string): MemoryService {
-    const node = this.#add(name, 'service')
-    node.reconnect()
+    const node = new ServiceNode(name, this.#medium)
+    this.#names.add(name)
+    this.#services.push(node)
     return node
   }
 
@@ -69,7 +88,7 @@ export class MemoryNetwork {
 
   /** These members reach only each other, and nobody is told: `publish` still returns true. */
   partition(...names: string[]): void {
-    const unknown = names.find((name) => ![...this.#router.receivers].some((node) => node.name === name))
+    const unknown = names.find((name) => !this.#names.has(name))
     if (unknown !== undefined) throw new CraftbusError('INVALID_ARGUMENT', `The network has no member named ${unknown}`)
     this.#cutOff = new Set(names)
   }
@@ -97,7 +116,9 @@ export class MemoryNetwork {
   }
 
   async #arrivals(): Promise<void> {
-    while (this.#inFlight > 0) {
+    for (;;) {
+      for (const service of this.#services) service.flush()
+      if (this.#inFlight === 0) return
       this.#idle ??= deferred()
       await this.#idle.promise
     }
@@ -120,31 +141,36 @@ export class MemoryNetwork {
     }
   }
 
-  #add(name: string, kind: MemoryNode['kind']): MemoryNode {
-    const router = this.#router
-    const node = new MemoryNode(name, kind, {
-      serve: (channel) => router.channels.add(channel),
-      route: (envelope) => router.route(envelope),
-      runHandler: (handler) => this.#runHandler(handler),
-      carry: (envelope, to, arrive) => this.#carry(envelope, to, arrive),
-    })
-    router.receivers.add(node)
-    return node
+  /** The relay has a timer only while a bus is open. */
+  #serve(...[{ channel, serverId }, node, losses]: Parameters<Medium['serve']>): () => void {
+    this.#relay.configure([...this.#relay.channels.keys(), channel])
+    this.#medium.backends.syncChannels()
+    this.#senders.set(serverId, { node, losses })
+    if (this.#buses++ === 0)
+      this.#timer = every(TICK_MS, console, 'Looking after the streams', () => this.#relay.tick())
+    return () => {
+      if (--this.#buses === 0) clearInterval(this.#timer)
+    }
   }
 
-  #carry({ sender }: Envelope, to: MemoryNode, arrive: () => void): void {
+  #carry(...[sender, to, most, arrive]: Parameters<Medium['carry']>): boolean {
     const { loss, duplication, min, max } = this.#faults
-    if (this.#cutOff.has(sender) !== this.#cutOff.has(to.name) || this.#random() < loss) return
+    const from = this.#senders.get(sender)?.node ?? sender
+    if (this.#cutOff.has(from) !== this.#cutOff.has(to) || this.#random() < loss) return false
+    for (let copies = this.#random() < duplication ? most : 1; copies > 0; copies--)
+      this.#after(max && min + this.#random() * (max - min), arrive)
+    return true
+  }
+
+  #after(ms: number, callback: () => void): void {
     const land = (): void => {
-      arrive()
+      callback()
       if (--this.#inFlight > 0) return
       this.#idle?.resolve()
       this.#idle = undefined
     }
-    for (let copies = this.#random() < duplication ? 2 : 1; copies > 0; copies--) {
-      this.#inFlight++
-      if (max === 0) void Promise.resolve().then(land)
-      else setTimeout(land, min + this.#random() * (max - min))
-    }
+    this.#inFlight++
+    if (ms === 0) void Promise.resolve().then(land)
+    else setTimeout(land, ms)
   }
 }

@@ -1,5 +1,6 @@
 import { asBuffer } from '../base/bytes.ts'
 import { log } from '../base/logger.ts'
+import { Pace } from '../base/pace.ts'
 import { every } from '../base/timing.ts'
 import type { Attempt, IfUnsent, Member, Subscription, Transport } from '../bus/transport.ts'
 import { Decoder } from '../message/decoder.ts'
@@ -17,7 +18,8 @@ import {
   workerOf,
 } from '../message/reserved.ts'
 import { readTrailer, type Trailer } from '../message/trailer.ts'
-import { DeafSpots } from '../protocol/tracking/deafness.ts'
+import { DeafSpots, NOTICE_LASTS_MS, readDeafNotice } from '../protocol/tracking/deafness.ts'
+import { isDoubted } from '../protocol/tracking/gap-notice.ts'
 import {
   goodbye,
   HEARTBEAT_MS,
@@ -32,6 +34,8 @@ import { refuse } from './refusal.ts'
 
 /** After a reconnect each sender's next heartbeat shows a hole. Those that show in this time make one gap. */
 const RECOVERY_MS = HEARTBEAT_MS.min + HEARTBEAT_MS.spread + CHECK_MS
+/** This leaves a carrier's own packets room under ViaVersion's limit of 200 a second. */
+const RETRY_RATE = { perSecond: 50, burst: 1 }
 
 export function overPipe(pipe: Pipe): Transport {
   const neighbours = new Set<Member>()
@@ -40,6 +44,7 @@ export function overPipe(pipe: Pipe): Transport {
 
 /** A bus on a pipe. Nothing there can resume, so it numbers its messages and follows the others' numbers. */
 class TrackedSubscription implements Subscription {
+  readonly retryPace: Pace | undefined
   readonly #pipe: PipeSubscription
   readonly #member: Member
   /** The buses on this pipe. */
@@ -56,12 +61,14 @@ class TrackedSubscription implements Subscription {
 
   constructor(pipe: Pipe, member: Member, neighbours: Set<Member>) {
     const { channel, serverId, logger } = member
+    this.retryPace = pipe.ridesOnPlayers && new Pace(() => RETRY_RATE)
     this.#member = member
     this.#neighbours = pipe.echoes ? new Set() : neighbours.add(member)
     this.#pipe = pipe.open({
       channel,
       serverId,
       logger,
+      track: member.track,
       receive: (data) => this.#receive(asBuffer(data)),
       connected: () => this.#onConnected(),
       disconnected: () => {
@@ -145,6 +152,8 @@ class TrackedSubscription implements Subscription {
     if (this.#state === 'closed') return
     const message = this.#decoder.decode(data)
     if (!message) log(this.#member.logger, 'warn', `Discarded a malformed message on ${this.#member.channel}`)
+    else if (message.type === GAP && isDoubted(data))
+      this.#member.gap({ reason: 'announced', ...(message.payload && { type: message.payload }) }, true)
     else if (this.#tracker && !this.#track(this.#tracker, message, readTrailer(data))) return
     else if (!isTracking(message.type) && !this.#isForAnotherWorker(message)) this.#member.receive(message)
   }
@@ -156,7 +165,8 @@ class TrackedSubscription implements Subscription {
       this.#rollCall.isDue = true
       this.#answerRollCall(now)
     }
-    if (message.type === DEAF) this.#deaf.hear(message.payload, now)
+    const notice = message.type === DEAF ? readDeafNotice(message.payload) : undefined
+    if (notice) this.#deaf.set(notice.from, notice.deaf, now, now + NOTICE_LASTS_MS)
     if (trailer && !tracker.hear(message, trailer, now)) return false
     if (message.type === GAP && message.payload === '') tracker.forgive()
     return true

@@ -4,6 +4,8 @@ import type { Logger } from '../base/logger.ts'
 export interface Pipe {
   /** Whether its members receive each other's messages. A relay sends nothing back to the server that it came from. */
   readonly echoes?: true
+  /** Whether it uses players' connections, where a burst of packets gets a player kicked. */
+  readonly ridesOnPlayers?: true
   open(member: PipeMember): PipeSubscription
 }
 
@@ -12,6 +14,8 @@ export interface PipeMember {
   readonly channel: string
   readonly serverId: string
   readonly logger: Logger
+  /** Whether it numbers its messages. */
+  readonly track?: boolean
   /** A relay's own: it serves its members through a refusal, which is logged and retried like an outage. */
   readonly outlastsRefusals?: boolean
   /** `sender` is who a broker says put it there. */

@@ -73,6 +73,12 @@ export class Redialler<Connection extends Dialled> {
     this.#caller.lost()
   }
 
+  /** Ends any wait for the next dial, or for the current one. */
+  dialNow(): void {
+    this.stop()?.destroy()
+    this.#connect()
+  }
+
   /** Returns the connection, which is then the caller's to destroy. */
   stop(): Connection | undefined {
     const connection = this.#current?.connection
@@ -94,7 +100,8 @@ export class Redialler<Connection extends Dialled> {
       if (silentTicks > STALLED_TICKS) lose(new Error('it stopped answering'))
       // Also while an earlier ping is unanswered: this is how the peer knows that a slow reader is alive.
       else if (open) this.#caller.ping(connection).catch(lose)
-    }, PING_MS)
+      // The connection itself holds the process open.
+    }, PING_MS).unref()
     connection.opened
       .then(() => {
         if (current !== this.#current) return

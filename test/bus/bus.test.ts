@@ -5,16 +5,18 @@ import { z } from 'zod'
 import { Message, MessageBus, topic } from '../../src/index.ts'
 import { MemoryNetwork } from '../../src/testing/index.ts'
 import { overPipe } from '../../src/transports/over-pipe.ts'
-import { CHANNEL, member, recorder, until, watchedBus } from '../support/basics.ts'
+import { CHANNEL, member, recorder, until, watchedBus, withPlayer } from '../support/basics.ts'
 
 async function pair(options) {
   const network = new MemoryNetwork()
-  const a = await member(network.service('a'), 'a', options)
-  const b = await member(network.service('b'), 'b', options)
+  const a = await member(withPlayer(network, 'a'), 'a', options)
+  const b = await member(withPlayer(network, 'b'), 'b', options)
   const seen = []
-  const raw = network
-    .service('raw')
-    .pipe.open({ channel: CHANNEL, receive: (data) => seen.push(Buffer.from(data)), connected() {} })
+  const raw = withPlayer(network, 'raw').pipe.open({
+    channel: CHANNEL,
+    receive: (data) => seen.push(Buffer.from(data)),
+    connected() {},
+  })
   return { network, a, b, raw, seen }
 }
 
@@ -102,7 +104,7 @@ test('publish is false with a warning before register or when too large, and qui
 })
 
 test('on a transport that confirms at once, nothing needs to be awaited', async () => {
-  const { bus } = watchedBus(new MemoryNetwork().service('a'), 'a')
+  const { bus } = watchedBus(withPlayer(new MemoryNetwork(), 'a'), 'a')
   const registered = bus.register()
   expect(bus.publish('t')).toBe(true)
   void bus.unregister()
@@ -230,7 +232,10 @@ describe('requests', () => {
 
   test('requestAll ends at its timeout with those that answered, and without track it takes whoever does', async () => {
     const { network, a, b } = await pair({ track: true })
-    const [c, plain] = [await member(network.service('c'), 'c'), await member(network.service('p'), 'p')]
+    const [c, plain] = [
+      await member(network.service('c'), 'c'),
+      await member(network.service('p'), 'p', { track: false }),
+    ]
     await network.settle()
     b.bus.respond('online', () => 'yes')
     network.partition('c')
@@ -275,13 +280,9 @@ describe('requests', () => {
   test('all that StoneLib sees of them is a reserved type', async () => {
     const { network, a, b, seen } = await pair()
     b.bus.respond('t', () => 'yes')
-    a.bus.send('b', 't', 'direct')
-    await a.bus.request('b', 't')
+    a.bus.send('unplaced', 't', 'direct')
+    await a.bus.requestAll('t')
     await network.settle()
-    expect(seen.map((data) => Message.decode(data).type).sort()).toEqual([
-      'craftbus:direct',
-      'craftbus:reply',
-      'craftbus:request',
-    ])
+    expect(seen.map((data) => Message.decode(data).type).sort()).toEqual(['craftbus:direct', 'craftbus:request'])
   })
 })

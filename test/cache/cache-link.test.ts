@@ -96,8 +96,8 @@ const DEAFNESS = {
   'its link is down': ({ reader }) => [reader.block, reader.unblock],
   "its relay's broker is down": ({ broker, relays }) => [() => broker.down(relays[0]), () => broker.heal()],
   "another relay's outbox is behind": ({ relays }) => {
-    const { hearing } = relays[1].hubs.get(CHANNEL)
-    return [() => hearing.lose('outbox'), () => hearing.regain('outbox')]
+    const channel = relays[1].core.channels.get(CHANNEL)
+    return [() => channel.setDeaf('outbox', [{ cause: 'outbox', ms: 0 }]), () => channel.setDeaf('outbox', [])]
   },
 }
 for (const [cause, faults] of Object.entries(DEAFNESS)) {
@@ -132,7 +132,7 @@ withNetwork(
     const { bus, cache } = join('bot', overPipe(broker.pipe({ alive: true })))
     const other = await fill(cacheOn(bus, 'other'))
     await fill(cache)
-    relays[0].hubs.get(CHANNEL).hearing.lose('outbox', 3000, ['row'])
+    relays[0].core.channels.get(CHANNEL).setDeaf('outbox', [{ cause: 'outbox', type: 'row', ms: 3000 }])
     await pass(2100)
     expect([cache.peek('loose').stale, other.peek('loose').stale]).toEqual([true, false])
     await pass(60_000)
@@ -222,6 +222,97 @@ withNetwork('the death of a member that published by hand costs a re-read of tha
   expect(reader.cache.peek('3')).toEqual(NEW)
   await pass(90_000)
   expect(other.reads).toEqual([])
+})
+
+const typeReads = (cache) => cache.reads.filter((keys) => keys.includes('9')).length
+
+for (const hasBroker of [false, true]) {
+  const body = async ({ broker, relays, join, fill, reader, pass }) => {
+    const dying = join('dying', new VirtualRoute(relays.at(-1)))
+    const readers = broker ? [reader, join('direct', overPipe(broker.pipe({ alive: true })))] : [reader]
+    await pass(100)
+    dying.cache.announce('unheld')
+    for (const { cache } of readers) await fill(cache)
+    reader.cache.reads.length = 0
+    dying.route.kill()
+    await pass(90_000)
+    for (const { cache, gaps } of readers) {
+      expect(typeReads(cache)).toBe(1)
+      expect(gaps).toMatchObject([{ type: 'row' }])
+    }
+  }
+  const where = hasBroker ? 'on another relay' : 'on this relay'
+  withNetwork(`the death of a member ${where} that announced is one re-read and one gap`, body, { hasBroker })
+}
+
+withNetwork('what a member saved after it fell silent is re-read when it is given up on', async (network) => {
+  const { rows, reader, writer, pass } = network
+  writer.cache.announce('unheld')
+  await pass(100)
+  writer.route.state = 'swallows'
+  await pass(30_000)
+  rows.set('3', 'new')
+  writer.route.kill()
+  await pass(42_000)
+  expect(reader.cache.peek('3')).toEqual(NEW)
+})
+
+const NEW_RELAYS = {
+  'its relay is killed and started': ({ relays }) => relays[0].kill() ?? relays[0].start(),
+  'it moves to another relay': ({ route }) => route.cut(),
+}
+for (const [cause, move] of Object.entries(NEW_RELAYS)) {
+  for (const client of ['this release', '0.3']) {
+    const body = async ({ relays, rows, join, cacheOn, fill, reader, pass }) => {
+      const { cache, route } = join('dying', new VirtualRoute(...relays))
+      if (client === '0.3') route.says = { used: undefined }
+      await pass(100)
+      cache.announce('unheld')
+      await pass(100)
+      move({ relays, route })
+      await pass(90_000)
+      const other = await fill(cacheOn(reader.bus, 'other'))
+      rows.set('3', 'new')
+      route.kill()
+      await pass(5200)
+      expect(reader.cache.peek('3')).toEqual(NEW)
+      expect(typeReads(other)).toBe(client === '0.3' ? 1 : 0)
+    }
+    const name = `a client of ${client} announces, ${cause}, and it dies after a commit: the type is re-read`
+    withNetwork(name, body, { hasBroker: true })
+  }
+}
+
+const CLAIMS = {
+  'says nothing of its types': undefined,
+  'claims other types': { published: ['row', 'other'], updated: [] },
+  'claims all types': { published: [''], updated: [] },
+}
+for (const [claim, used] of Object.entries(CLAIMS)) {
+  const body = async ({ relays, join, cacheOn, fill, reader, pass }) => {
+    const { route } = join('shop', Object.assign(new VirtualRoute(relays[0]), { says: { used } }))
+    await pass(100)
+    relays[0].kill()
+    relays[0].start()
+    const other = await fill(cacheOn(reader.bus, 'other'))
+    reader.cache.reads.length = 0
+    route.kill()
+    await pass(90_000)
+    expect({ row: typeReads(reader.cache), other: typeReads(other) }).toEqual({ row: 1, other: 0 })
+  }
+  const name = `the death of a member that ${claim} puts only the types of its token in doubt`
+  withNetwork(name, body, { services: { shop: { types: ['row'] } } })
+}
+
+withNetwork('5,000 updates late in a long outage are fresh within 5 s of its end', async (network) => {
+  const { rows, reader, writer, pass } = network
+  writer.block()
+  await pass(65_000)
+  for (const key of [...numbers(4999, 'unheld'), '3']) void writer.cache.update(key, () => rows.set(key, 'new'))
+  await pass(1000)
+  writer.unblock()
+  await pass(5000)
+  expect(reader.cache.peek('3')).toEqual(NEW)
 })
 
 withNetwork('a member that updates while the relay restarts, and then dies, leaves nothing stale', async (network) => {

@@ -3,7 +3,7 @@ import fc from 'fast-check'
 import { afterEach, beforeEach, describe, expect, onTestFinished, test } from 'vitest'
 import { Message, SyncedCache } from '../../src/index.ts'
 import { MemoryNetwork } from '../../src/testing/index.ts'
-import { CHANNEL, member, numbers } from '../support/basics.ts'
+import { CHANNEL, member, numbers, withPlayer } from '../support/basics.ts'
 import { startVirtualClock } from '../support/virtual-clock.ts'
 
 let clock
@@ -36,7 +36,7 @@ async function setUp(kind, held = 0, options = {}) {
   const keys = numbers(held)
   await Promise.all([...keys.map((key) => cache.get(key)), pass(1)])
   db.calls.length = 0
-  const raw = network.service('raw').pipe.open({ channel: CHANNEL, receive() {} })
+  const raw = withPlayer(network, 'raw').pipe.open({ channel: CHANNEL, receive() {} })
   const send = (type, payload) => {
     raw.send(new Message(type, 'raw', payload).encode())
     return pass()

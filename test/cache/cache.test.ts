@@ -1,7 +1,7 @@
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest'
 import { Message, SyncedCache } from '../../src/index.ts'
 import { MemoryNetwork } from '../../src/testing/index.ts'
-import { CHANNEL, member, numbers } from '../support/basics.ts'
+import { CHANNEL, member, numbers, withPlayer } from '../support/basics.ts'
 
 beforeEach(() => void vi.useFakeTimers())
 afterEach(() => void vi.useRealTimers())
@@ -23,7 +23,7 @@ async function setUp({ manual = false, ...options } = {}) {
     })
   const cache = new SyncedCache(bus, { type: 't', load, ...options })
   onTestFinished(() => cache.close())
-  const java = network.service('java').pipe.open({ channel: CHANNEL, receive() {} })
+  const java = withPlayer(network, 'java').pipe.open({ channel: CHANNEL, receive() {} })
   const changed = (key, type = 't') => {
     java.send(new Message(type, 'java', key).encode())
     return pass()
@@ -202,13 +202,14 @@ test('close says so if nothing could carry its last changes', async () => {
 
 test('close rejects what waits, and leaves no timer or listener', async () => {
   const { cache, changed, loads } = await setUp({ manual: true })
+  const timersOfTheNetwork = vi.getTimerCount()
   cache.pin('a')
   const waiting = expect(cache.get('a')).rejects.toMatchObject({ code: 'CLOSED' })
   cache.close()
   await waiting
   loads[0].resolve(1)
   await changed('a')
-  expect([loads.length, vi.getTimerCount(), cache.peek('a')]).toEqual([1, 0, undefined])
+  expect([loads.length, vi.getTimerCount(), cache.peek('a')]).toEqual([1, timersOfTheNetwork, undefined])
 })
 
 test('a pin that is released during its load leaves nothing cached, unless the key is asked for again', async () => {

@@ -1,10 +1,12 @@
-import { readFileSync, writeFileSync } from 'node:fs'
+import { execFileSync } from 'node:child_process'
+import { readFileSync, truncateSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test, vi } from 'vitest'
 import { Config } from '../../src/daemon/config.ts'
 import { readProxyFile } from '../../src/daemon/proxy-files/read.ts'
 import { readSecrets } from '../../src/daemon/secrets.ts'
 import { tempDir } from '../support/basics.ts'
+import { writeConfig } from '../support/relay.ts'
 
 const FIRST_FORMAT = readFileSync(new URL('../fixtures/craftbus-0.1.toml', import.meta.url), 'utf8')
 
@@ -149,4 +151,15 @@ test('an error deep in a long file names its line, among values of several lines
       `line ${5 + bad * 6}: services.s${bad}.tipes`,
     )
   }
+})
+
+test.each([
+  ['a device', () => '/dev/urandom', /token-file.*not a plain file/s],
+  ['a pipe', (path) => execFileSync('mkfifo', [path]) && path, /token-file.*not a plain file/s],
+  ['a huge file', (path) => writeFileSync(path, '') ?? truncateSync(path, 2 ** 30) ?? path, /token-file.*over 16 MiB/s],
+])('%s is refused unread, as a token or as the config', async (_, make, cause) => {
+  const path = make(join(tempDir(), 'file'))
+  const config = await writeConfig({ services: { bot: { token: undefined, 'token-file': path } } })
+  expect(() => readSecrets(new Config(config.path))).toThrow(cause)
+  expect(() => new Config(path)).toThrow(/Cannot read .*: it is (not a plain file|over 16 MiB)/)
 })

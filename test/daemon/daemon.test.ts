@@ -59,7 +59,7 @@ test('a renamed server gets each message once, and a removed one serves its play
   await rawJoin(listen, one)
   remaining.server.send(plugin(0x19, CHANNEL, 'x'))
   expect(await first.server.next()).toEqual(plugin(0x14, CHANNEL, 'x'))
-  const names = () => [...relay.daemon.router.receivers].map(({ name }) => name)
+  const names = () => [...relay.daemon.backends.receivers].map(({ name }) => name)
   expect(names()).toEqual(['renamed', 'gone'])
   remaining.client.socket.end()
   await until(() => names().length === 1)
@@ -122,7 +122,7 @@ test('a server with players cannot become a gateway by a reload', async () => {
   await expect(relay.reload({ servers: { hub: { backend: backend.port, gateway: true } } })).rejects.toThrow(
     /while the server is empty/,
   )
-  expect([...relay.daemon.router.receivers]).toHaveLength(1)
+  expect([...relay.daemon.backends.receivers]).toHaveLength(1)
 })
 
 test.each(['a new server', 'the link'])(
@@ -180,8 +180,8 @@ test('a receiver or an observer that throws harms only itself', async () => {
   const broken = () => {
     throw new Error('broken')
   }
-  relay.daemon.router.receivers.add({ name: 'faulty', kind: 'broker', deliver: broken })
-  relay.daemon.router.observers.add({ routed: broken })
+  relay.daemon.backends.receivers.add({ name: 'faulty', kind: 'broker', deliver: broken })
+  relay.daemon.core.observers.add({ routed: broken })
   const [a, b] = [await relay.service('a'), await relay.service('b')]
   for (const payload of ['one', 'two']) a.bus.publish('t', payload)
   await until(() => b.heard.length === 2)

@@ -4,7 +4,7 @@ import { expect, test } from 'vitest'
 import { Message } from '../../src/index.ts'
 import { isBlank } from '../../src/message/message.ts'
 import { MemoryNetwork } from '../../src/testing/index.ts'
-import { member, numbers } from '../support/basics.ts'
+import { member, numbers, withPlayer } from '../support/basics.ts'
 import { JAVA, program } from './java.ts'
 
 const ask = (lines) =>
@@ -72,8 +72,8 @@ test('Java reads past trailers, and sees only reserved types for what it must no
     wire.push(data)
     return 'sent'
   }
-  const java = await member(Object.assign(network.service('java'), { deliver }), 'java', { track: false })
-  const [a, b] = [await member(network.service('a'), 'a'), await member(network.service('b'), 'b')]
+  const java = await member(Object.assign(withPlayer(network, 'java'), { deliver }), 'java', { track: false })
+  const [a, b] = [await member(withPlayer(network, 'a'), 'a'), await member(withPlayer(network, 'b'), 'b')]
   const payloads = [...fc.sample(units, { seed: 11, numRuns: 200 }), 'x'.repeat(29_928)]
   for (const payload of payloads) a.bus.publish('t', payload)
   b.bus.respond('t', () => 'reply')

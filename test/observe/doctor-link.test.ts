@@ -58,7 +58,7 @@ test('refused links, each with its reason, are faults until they get in', async 
   await refused('wrong-secret', 'game-1')
   await refused(tokenOf('servers'), 'hub')
   await refused(tokenOf('servers'), 'game-2', { channel: 'myplugin:synk' })
-  await until(() => relay.daemon.links.history.refusals().length === 3)
+  await until(() => relay.daemon.core.events.list('link-refused').length === 3)
   const { code, stdout } = await doctor(relay)
   expect(code).toBe(1)
   expect(stdout).toMatch(/fault link-refused\/game-1\n {2}game-1 at 127.0.0.1 .*token matches no/)
@@ -75,7 +75,7 @@ test('a member that keeps reconnecting is a fault; workers that start, and a sho
   for (const _ of numbers(5)) await relay.service('worker')
   expect(await doctor(relay)).toMatchObject(HEALTHY)
   for (const _ of numbers(5)) await (await relay.service('job')).bus.unregister()
-  await until(() => relay.daemon.links.history.unsteady().length === 1)
+  await until(() => relay.daemon.core.events.find('link-closed', 'job').count === 5)
   expect(await doctor(relay)).toMatchObject(said(0, /^note link-unsteady\/job[\s\S]*No fault, 1 note/))
 
   const path = await route(relay.linkPort)

@@ -29,10 +29,10 @@ async function mortal(relay, name, resume = {}) {
   const die = async () => {
     link.socket.terminate()
     await until(() =>
-      relay.daemon.hubs
+      relay.daemon.core.channels
         .get(CHANNEL)
         .sessions.named(name)
-        .every(({ presence }) => presence !== 'linked'),
+        .every(({ absence }) => absence),
     )
   }
   return { ...link, die }

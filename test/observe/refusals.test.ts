@@ -23,7 +23,7 @@ test('a post with no token from the same address, as behind a reverse proxy, doe
 test("one plugin's link does not hide the misspelt channel of another on that server", async () => {
   const relay = await startRelay({ services: ['hub'] })
   await expect(watchedBus(relay.link('hub'), 'hub', { channel: 'my:synk' }).bus.register()).rejects.toThrow()
-  await until(() => relay.daemon.links.history.refusals().length === 1)
+  await until(() => relay.daemon.core.events.list('link-refused').length === 1)
   await relay.service('hub')
   expect((await statusOf(relay)).findings).toMatchObject([
     { id: 'link-refused/hub', level: 'note', members: ['hub'], cause: expect.stringContaining('another plugin') },

@@ -77,10 +77,10 @@ test('heartbeats are no traffic, also when they have to wait for a carrier', asy
   const relay = await startRelay({ servers: { hub: backend.port }, services: { fleet: { names: ['*'] } }, limits })
   const hub = await rawJoin(relay.port('hub'), backend)
   const ends = []
-  relay.daemon.router.observers.add({ routed() {}, settled: ({ label }) => ends.push(label.message.type) })
+  relay.daemon.core.observers.add({ routed() {}, settled: ({ label }) => ends.push(label.message.type) })
   const { next } = await (await relay.http('feed', ADMIN)).json()
   hub.server.send(plugin(0x19, CHANNEL, heartbeat(newRun(), 'hub', {})))
-  await until(() => relay.daemon.hubs.get(CHANNEL).members.includes('hub'))
+  await until(() => relay.daemon.core.channels.get(CHANNEL).sessions.members.has('hub'))
   for (const name of numbers(8, 'game-')) await relay.fleet('fleet', name)
   await until(() => ends.includes('craftbus:heartbeat'))
   const metrics = await (await relay.http('metrics')).text()

@@ -12,7 +12,7 @@ test("a link's pong comes only after its earlier frames have been routed", async
   const relay = await startRelay({ services: ['bot'], limits: { 'service-messages-per-second': 0 } })
   const link = await rawLink(relay, 'bot')
   let routed = 0
-  relay.daemon.router.observers.add({
+  relay.daemon.core.observers.add({
     routed() {
       routed++
       // Uses up the link's slice of time, so that the ping is read while messages still wait.
@@ -39,7 +39,7 @@ test.each([
   for (const _ of numbers(2)) await rawJoin(relay.port('hub'), backend)
   const link = await rawLink(relay, 'bot')
   const outcomes = []
-  relay.daemon.router.observers.add({
+  relay.daemon.core.observers.add({
     routed: (_, deliveries) => outcomes.push(deliveries.at(-1).outcome),
     settled() {},
   })
@@ -56,7 +56,7 @@ test('a reply counts only from the member that was asked', async () => {
   const shop = await relay.service('shop')
   const other = await rawLink(relay, 'other')
   let id
-  relay.daemon.router.observers.add({
+  relay.daemon.core.observers.add({
     routed: ({ data }) => {
       id ??= unpackAddressed(Message.decode(data).payload)?.id
     },

@@ -1,5 +1,5 @@
 // The link through real faults, on real sockets and with a real relay process. virtual-link.test.ts has the long waits.
-import { existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs'
+import { existsSync, mkdirSync, readFileSync, statSync, truncateSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { deferred } from '../../src/base/timing.ts'
@@ -137,7 +137,7 @@ test('200,000 publishes in a loop all arrive, also when the sender unregisters a
   expect([b.heard.every((payload, at) => payload === sent[at]), b.gaps, a.logger.lines]).toEqual([true, [], []])
 })
 
-test('publish is false once 16 MiB are held, and all that it took arrives', async () => {
+test('publish is false once 16 MiB are held, which is a gap, and all that it took arrives', async () => {
   const relay = await startRelay(SERVICES)
   const path = await route(relay.linkPort)
   const [a, b] = [await via(path, 'a'), await relay.service('b')]
@@ -147,7 +147,7 @@ test('publish is false once 16 MiB are held, and all that it took arrives', asyn
   expect([taken, a.logger.has('16 MiB are already waiting')]).toEqual([Math.floor(2 ** 24 / 30_002), true])
   path.resume()
   await until(() => b.heard.length === taken)
-  expect(b.gaps).toEqual([])
+  expect(b.gaps).toEqual([{ reason: 'missed', origin: 'a' }])
 })
 
 test('a member that falls behind all that the relay holds gets one gap, and the relay stays within its limit', async () => {
@@ -160,7 +160,7 @@ test('a member that falls behind all that the relay holds gets one gap, and the 
     for (const _ of numbers(200)) a.bus.publish('other', 'x'.repeat(29_000))
     await a.bus.request('nobody', 'sync').catch(() => {})
   }
-  expect(relay.daemon.hubs.bytes).toBeLessThanOrEqual(64 * 2 ** 20)
+  expect(relay.daemon.core.streamBytes).toBeLessThanOrEqual(64 * 2 ** 20)
   path.resume()
   a.bus.publish('t', 'after')
   await until(() => slow.heard.length > 0)
@@ -224,6 +224,14 @@ describe('the state file', () => {
     const { lines } = await start(config.path)
     await until(() => a.gaps.length > 0)
     expect([a.gaps.length, lines]).toEqual([1, [expect.stringContaining('it is damaged')]])
+  })
+
+  test('costs one gap, and is not read, if it is huge', async () => {
+    const { config, a, file } = await stopped()
+    truncateSync(file, 2 ** 30)
+    const { lines } = await start(config.path)
+    await until(() => a.gaps.length > 0)
+    expect(lines).toEqual([expect.stringContaining('it is over 256 MiB')])
   })
 
   test.each([61_000, -5000])('costs a gap if the clock has moved by %d ms', async (ms) => {

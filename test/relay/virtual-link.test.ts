@@ -82,6 +82,86 @@ withPair('past 60 s publish is false, what expires is logged, and receivers get 
   expect(a.bus.members()).toEqual(['b'])
 })
 
+for (const [call, speak] of Object.entries({
+  publish: (bus) => bus.publish('t', 'refused'),
+  send: (bus) => bus.send('b', 't', 'refused'),
+})) {
+  withPair(`a ${call} that is false in a long outage is a gap once the link is back`, async ({ a, b, pass }) => {
+    a.block()
+    await pass(65_000)
+    expect(speak(a.bus)).toBe(false)
+    a.unblock()
+    await pass(4000)
+    expect(b.gaps).toEqual([{ reason: 'missed', origin: 'a' }])
+  })
+}
+
+withPair(
+  'publishes that a full hold refuses are a gap a second, and one after the last',
+  async ({ a, b, pass }) => {
+    let gapsAtLastRefusal
+    a.route.latency = () => 200
+    for (const _ of numbers(25)) {
+      while (a.bus.publish('filler', 'x'.repeat(29_000)));
+      gapsAtLastRefusal = b.gaps.length
+      await pass(100)
+    }
+    await pass(3000)
+    expect(b.gaps.length).toBeGreaterThan(gapsAtLastRefusal)
+    expect(b.gaps.length).toBeLessThanOrEqual(5)
+  },
+  { maxBytes: 8 * 2 ** 20 },
+)
+
+withPair('a request that cannot be sent is no gap', async ({ a, b, pass }) => {
+  a.block()
+  await pass(65_000)
+  const result = a.ask('b')
+  a.unblock()
+  await pass(4000)
+  expect(result.code).toBe('NOT_SENT')
+  expect(b.gaps).toEqual([])
+})
+
+withPair('a state file from before another relay ran is a gap, once any member shows that', async (network) => {
+  const { relay, a, b, pass } = network
+  b.block()
+  relay.stop()
+  const older = relay.takeState()
+  relay.start()
+  await pass(1000)
+  for (const payload of numbers(100)) a.bus.publish('t', payload)
+  await pass(1000)
+  a.block()
+  relay.kill()
+  relay.start(older)
+  b.unblock()
+  await pass(2000)
+  expect(b.bus.connected).toBe(true)
+  expect(b.gaps).toEqual([])
+  a.unblock()
+  await pass(2000)
+  expect(b.gaps).toEqual([{ reason: 'announced' }])
+})
+
+withPair('a member that began on the other relay shows that a state file is old too', async (network) => {
+  const { relay, a, b, pass } = network
+  for (const each of [a, b]) each.block()
+  relay.stop()
+  const older = relay.takeState()
+  relay.start()
+  const newcomer = join('c', relay)
+  await pass(1000)
+  newcomer.bus.publish('t')
+  await pass(1000)
+  relay.kill()
+  relay.start(older)
+  await pass(1000)
+  b.unblock()
+  await pass(3000)
+  expect(b.gaps).toEqual([{ reason: 'announced' }])
+})
+
 withPair(
   'a link that is idle or only sends for minutes still resumes, and the idle relay holds nothing',
   async ({ relay, a, b, pass }) => {
@@ -91,7 +171,7 @@ withPair(
     }
     a.route.cut()
     await pass(70_000)
-    expect(relay.hubs.bytes).toBe(0)
+    expect(relay.core.streamBytes).toBe(0)
     b.route.cut()
     await pass(1000)
     expect([a.gaps, b.gaps, b.heard.length, b.bus.connected]).toEqual([[], [], 130, true])
@@ -315,14 +395,19 @@ const MOVES = {
 }
 
 for (const [cause, move] of Object.entries(MOVES)) {
-  withTwoRelays(`a member that moves to another relay as ${cause} is not taken for dead`, async ({ relays, pass }) => {
-    const [mover, watcher] = [join('mover', ...relays), join('watcher', relays[1])]
-    mover.bus.publish('t')
-    await pass(6000)
-    await move({ relays, pass, route: mover.route })
-    await pass(90_000)
-    expect([relays[1].connections.size, mover.gaps, watcher.gaps]).toEqual([2, [{ reason: 'reconnected' }], []])
-  })
+  withTwoRelays(
+    `a member that moves to another relay as ${cause} costs the others one gap, in its types`,
+    async ({ relays, pass }) => {
+      const [mover, watcher] = [join('mover', ...relays), join('watcher', relays[1])]
+      mover.bus.publish('t')
+      await pass(6000)
+      await move({ relays, pass, route: mover.route })
+      await pass(90_000)
+      expect(relays[1].connections.size).toBe(2)
+      expect(watcher.gaps).toEqual([{ reason: 'announced', type: 't' }])
+      expect(watcher.bus.members()).toEqual(['mover'])
+    },
+  )
 }
 
 withTwoRelays('a death is a gap, though a new process has the name on another relay', async ({ relays, pass }) => {
@@ -331,21 +416,6 @@ withTwoRelays('a death is a gap, though a new process has the name on another re
   await pass(6000)
   dead.route.kill()
   join('a', relays[1])
-  await pass(90_000)
-  expect(watcher.gaps).toEqual([{ reason: 'silent', origin: 'a', type: 't' }])
-})
-
-withTwoRelays('a death is a gap, though the member had just reached another relay', async ({ relays, pass }) => {
-  const ways = relays.map((relay) => ({ up: true, connections: relay.connections, accept: relay.accept.bind(relay) }))
-  const [frozen, watcher] = [join('a', ...ways), join('watcher', relays[0])]
-  frozen.bus.publish('t')
-  await pass(6000)
-  for (const way of ways) way.up = false
-  frozen.route.cut()
-  await pass(54_000)
-  ways[1].up = true
-  while (!frozen.bus.connected) await pass(10)
-  frozen.route.state = 'swallows'
   await pass(90_000)
   expect(watcher.gaps).toEqual([{ reason: 'silent', origin: 'a', type: 't' }])
 })

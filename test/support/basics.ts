@@ -54,3 +54,10 @@ export async function member(transport, id, options) {
 }
 
 export const numbers = (count, prefix = '') => Array.from({ length: count }, (_, i) => `${prefix}${i}`)
+
+/** A backend of a memory network that has a player. */
+export function withPlayer(network, name) {
+  const backend = network.backend(name)
+  backend.join()
+  return backend
+}

@@ -69,7 +69,7 @@ export function transportContract(name, setUp) {
         message: expect.stringContaining('no such player'),
       })
       // Only a relay with no broker or backend can know that nobody has the id.
-      const absence = name === 'link' ? ['NO_MEMBER', 60_000] : ['TIMEOUT', 20]
+      const absence = name === 'link' || name === 'memory' ? ['NO_MEMBER', 60_000] : ['TIMEOUT', 20]
       await expect(a.bus.request('nobody', 'echo', '', { timeout: absence[1] })).rejects.toMatchObject({
         code: absence[0],
       })

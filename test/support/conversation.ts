@@ -178,6 +178,7 @@ function verbs(relay: ScriptedRelay, member) {
       let seen = await next(relay.frames, expected)
       while (seen === 'ping' && expected !== 'ping' && performance.now() < deadline)
         seen = await next(relay.frames, expected)
+      if (seen.op === 'subscribe' && !expected.used) delete seen.used
       deepStrictEqual(fitted(seen, expected), expected)
     }
   }

@@ -128,14 +128,14 @@ export async function runLinkHistory({ seed, writes }, advance) {
   /** Rows are written, and the relay says that it is behind with them until it announces them. */
   async function outboxLags(relay, ms) {
     const keys = [pick(KEYS), pick(KEYS)]
-    const hub = relay.hubs.get(CHANNEL)
-    hub.hearing.lose('outbox')
+    const channel = relay.core.channels.get(CHANNEL)
+    channel.setDeaf('outbox', [{ cause: 'outbox', ms: 0 }])
     for (const key of keys) commit(key)
     await sleep(ms)
-    const speaker = new Speaker(relay.hubs)
+    const speaker = new Speaker(relay.core)
     for (const key of keys) speaker.publish(CHANNEL, new Message('changed', 'database', key))
     speaker.close()
-    hub.hearing.regain('outbox')
+    channel.setDeaf('outbox', [])
   }
 
   function write(run, key) {
@@ -148,10 +148,12 @@ export async function runLinkHistory({ seed, writes }, advance) {
     run.cache.update(key, () => save().then(() => run.ended || say(run))).catch(ignore)
   }
 
+  /** A message that the bus did not take is owed a gap, like any other that does not arrive. */
   function say(run, to) {
     const payload = `${run.id} ${run.sent.length}`
-    if (to ? run.bus.send(to, 'chat', payload) : run.bus.publish('chat', payload))
-      run.sent.push({ at: performance.now(), to })
+    run.sent.push({ at: performance.now(), to })
+    if (to) run.bus.send(to, 'chat', payload)
+    else run.bus.publish('chat', payload)
   }
 
   function ask(run, to) {
@@ -171,6 +173,8 @@ export async function runLinkHistory({ seed, writes }, advance) {
     if (kind === 'blip' || kind === 'outage') {
       route.state = pick(['swallows', 'refuses'])
       if (route.state === 'refuses') route.cut()
+      // Then nothing that the member holds expires, and only what it refuses is lost.
+      if (kind === 'outage' && script() < 0.5) live[at].idleUntil = performance.now() + 20_000
       await sleep(kind === 'blip' ? short : long)
       route.state = 'open'
       route.cut()
@@ -206,6 +210,7 @@ export async function runLinkHistory({ seed, writes }, advance) {
     const dice = script()
     const run = pick(live)
     const other = pick(NAMES.filter((name) => name !== run.name))
+    if (performance.now() < run.idleUntil) continue
     if (dice < 0.6) {
       write(run, pick(KEYS))
       issued++

@@ -92,7 +92,7 @@ export function checkContract(open) {
     const config = new Config((await writeConfig(settingsFor(db, { tables: [SELECTIONS] }))).path)
     const start = (checkMs) => {
       const settings = { watches: () => config.watches, pollMs: () => 50, hasBroker: () => false, checkMs }
-      const edge = new OutboxEdge(openOutboxAs(config, db.url), settings, relay.daemon.hubs, relay.logger)
+      const edge = new OutboxEdge(openOutboxAs(config, db.url), settings, relay.daemon.core, relay.logger)
       onTestFinished(() => edge.close())
       return edge
     }

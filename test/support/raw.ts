@@ -173,11 +173,11 @@ export async function startProxy(ports, { channels = [CHANNEL], server = {}, ...
   onTestFinished(() => proxy.close())
   const outcomes = []
   const note = ({ to, outcome }) => outcomes.push(`${to.name} ${outcome}`)
-  proxy.router.observers.add({
+  proxy.observers.add({
     routed: (_, deliveries) => deliveries.forEach(note),
     settled: (_, delivery) => note(delivery),
   })
-  const attached = () => [...proxy.router.receivers]
+  const attached = () => [...proxy.receivers]
   return { proxy, edge: proxy.edge, attached, logger, relays, outcomes, port: (name) => proxy.address(name).port }
 }
 

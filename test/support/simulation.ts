@@ -56,12 +56,11 @@ async function runHistory({ seed, writes, unseen, plain, stops }, advance) {
   const database = new Map(KEYS.map((key) => [key, 0]))
   const where = new Map()
   const trouble = { slow: 5, failing: 0 }
-  const nodes = NAMES.map((name) => ({
-    name,
-    transport: name === 'store' ? network.service(name) : network.backend(name),
-  }))
-  const store = nodes.at(-1).transport
-  const java = new MessageBus(network.service('java'), 'sim:sync', 'java', { logger: SILENT, track: false })
+  const nodes = NAMES.map((name) => ({ name, transport: network.backend(name) }))
+  // These two have one connection each, as a member on a broker does.
+  const [store, plugin] = [nodes.at(-1).transport, network.backend('java')]
+  for (const each of [store, plugin]) each.join('connection')
+  const java = new MessageBus(plugin, 'sim:sync', 'java', { logger: SILENT, track: false })
   void java.register()
 
   const hanging = (read) => (keys) => (trouble.hanging ? new Promise(ignore) : read(keys))
@@ -98,7 +97,10 @@ async function runHistory({ seed, writes, unseen, plain, stops }, advance) {
       }
       return Object.create(inner, { send: { value: send } })
     }
-    run.bus = new MessageBus(overPipe({ open }), 'sim:sync', node.name, { logger: SILENT, track: !plain })
+    run.bus = new MessageBus(overPipe({ ridesOnPlayers: true, open }), 'sim:sync', node.name, {
+      logger: SILENT,
+      track: !plain,
+    })
     const reads = script() < 0.5 ? { load: hanging(load) } : { loadMany: hanging(loadMany) }
     const options = { type: 'changed', ...reads, loadTimeout: 8000, maxAge: unseen ? MAX_AGE : 0, maxEntries: 25 }
     run.cache = plain ? plainRecipe(run.bus, load) : new SyncedCache(run.bus, options)
@@ -177,7 +179,7 @@ async function runHistory({ seed, writes, unseen, plain, stops }, advance) {
         badKey: some('failing', [0, pick(KEYS)]),
         hanging: some('hanging', [0, 0, 1]),
       })
-    else if (dice < 0.94) store[some('outage', [0, 0, 1]) ? 'disconnect' : 'reconnect']()
+    else if (dice < 0.94) store[some('outage', [0, 0, 1]) ? 'leave' : 'join']('connection')
     else if (dice < 0.96 && has.restart) restart(pick(nodes), script() < 0.6)
     else if (dice >= 0.96 && unseen) {
       const key = pick(KEYS)
@@ -187,7 +189,7 @@ async function runHistory({ seed, writes, unseen, plain, stops }, advance) {
   }
 
   network.heal()
-  store.reconnect()
+  store.join('connection')
   Object.assign(trouble, { slow: 5, failing: 0, badKey: 0, hanging: 0 })
   for (const node of backends) node.transport.join('idler')
   await advance(30_000 + (has.hanging ? 40_000 : 0) + (unseen ? MAX_AGE : 0))

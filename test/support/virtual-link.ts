@@ -4,8 +4,11 @@ import { deferred, growth } from '../../src/base/timing.ts'
 import { Bridge } from '../../src/edges/broker/bridge.ts'
 import { MemberConnection } from '../../src/edges/link/member-connection.ts'
 import { Services } from '../../src/edges/link/services.ts'
+import { Backends } from '../../src/edges/pipes/backends.ts'
 import { BatchReader } from '../../src/protocol/link/frames.ts'
-import { Hubs, TICK_MS } from '../../src/relay/hubs.ts'
+import { Relay, TICK_MS } from '../../src/relay/relay.ts'
+import { BackendNode } from '../../src/testing/memory-backend.ts'
+import { unframe } from '../../src/testing/memory-link.ts'
 import { LinkSubscription } from '../../src/transports/link/link-subscription.ts'
 
 export const SILENT = { debug() {}, info() {}, warn() {}, error() {} }
@@ -21,17 +24,8 @@ function lane(latency) {
   }
 }
 
-/** Calls `take` with the payload of each of a server's WebSocket frames. */
-function unframe(bytes, take) {
-  for (let at = 0; at < bytes.length; ) {
-    const [header, length] = bytes[at + 1] === 126 ? [4, bytes.readUInt16BE(at + 2)] : [2, bytes[at + 1]]
-    take(bytes.subarray(at + header, at + header + length), bytes[at] === 0x82)
-    at += header + length
-  }
-}
-
 export class VirtualRelay {
-  hubs
+  core
   readonly connections = new Set<MemberConnection>()
   #process
   #saved
@@ -46,30 +40,43 @@ export class VirtualRelay {
     return this.#process !== undefined
   }
 
-  start() {
+  /** Keeps the state file of the last stop from the next start. */
+  takeState() {
+    const state = this.#saved
+    this.#saved = undefined
+    return state
+  }
+
+  start(state = this.#saved) {
     if (this.up) return
-    const { stoppedAt = -Infinity, bytes } = this.#saved ?? {}
+    const { stoppedAt = -Infinity, bytes } = state ?? {}
     const downMs = performance.now() - stoppedAt
     const saved = downMs <= 60_000 ? deserialize(bytes) : undefined
     const process = { alive: true, services: new Services() }
     const time = { now: () => performance.now(), soon: (callback) => setTimeout(() => process.alive && callback()) }
     this.#saved = undefined
-    this.hubs = new Hubs(SILENT, time, saved && { ...saved, now: saved.now + downMs }, this.maxBytes)
-    this.hubs.configure([this.channel], true)
+    this.core = new Relay(SILENT, time, saved && { ...saved, now: saved.now + downMs }, this.maxBytes)
+    this.core.configure([this.channel])
+    this.backends = new Backends(this.core, SILENT)
+    this.backends.syncChannels()
     const services = Object.entries({ all: { names: ['*'] }, bot: {}, ...this.services }).map(([name, limits]) => {
       return { name, tokens: [name], channels: [this.channel], publishOnly: false, ...limits }
     })
-    process.services.configure({ services, servers: [], messagesPerSecond: 0 })
-    process.timer = setInterval(() => this.hubs.tick(), TICK_MS)
-    process.bridge = this.broker && new Bridge(this.broker.pipe(process, this), this.hubs, () => [], SILENT)
-    void process.bridge?.start()
+    process.services.configure({ services, servers: [], messagesPerSecond: 0 }, this.core.clock())
+    process.timer = setInterval(() => this.core.tick(), TICK_MS)
+    process.bridge = this.broker && new Bridge(this.broker.pipe(process, this), this.core, () => [], SILENT)
+    void process.bridge?.start(saved?.completeOnBroker)
     this.#process = process
   }
 
   stop() {
     if (!this.up) return
     for (const connection of this.connections) connection.stop()
-    this.#saved = { stoppedAt: performance.now(), bytes: serialize(this.hubs.stop()) }
+    this.backends.stop()
+    this.#saved = {
+      stoppedAt: performance.now(),
+      bytes: serialize({ completeOnBroker: this.#process.bridge?.stop(), ...this.core.stop() }),
+    }
     this.kill()
   }
 
@@ -83,12 +90,25 @@ export class VirtualRelay {
     this.connections.clear()
   }
 
+  /** A server in the players' path, with one player, until this relay ends. */
+  backend(name) {
+    const carry = (_sender, _to, _copies, arrive) => setTimeout(arrive)
+    const backend = new BackendNode(name, {
+      backends: this.backends,
+      serve: () => () => {},
+      runHandler: (run) => run(),
+      carry,
+    })
+    backend.join()
+    return backend
+  }
+
   /** `line` leads to the member. */
   accept(name, client, line) {
     const { services } = this.#process
     const member = services.claim(services.find(`Bearer ${name}`) ?? services.find('Bearer all'), name)
     const closed = (ended) => this.connections.delete(ended)
-    const connection = new MemberConnection(line, { member, client }, { hubs: this.hubs, subscribed() {}, closed })
+    const connection = new MemberConnection(line, { member, client }, { relay: this.core, subscribed() {}, closed })
     for (const other of this.connections) if (other.caller.client === client) other.end('it has reconnected', 'routine')
     this.connections.add(Object.assign(connection, { hangUp: line.hangUp }))
     return connection
@@ -101,6 +121,8 @@ export class VirtualRoute {
   /** The relay's writes find the link full, as when its member reads slowly. */
   congested = false
   latency = () => 1
+  /** Replaces fields of the client's text frames. */
+  says = {}
   readonly #cuts = new Set<() => void>()
   readonly #drains = new Set<() => void>()
   #clients = 0
@@ -210,7 +232,8 @@ export class VirtualRoute {
       heard: growth(() => link.received),
       send: (data) =>
         toRelay(() => {
-          if (typeof data === 'string') return connection.onControl(Buffer.from(data))
+          if (typeof data === 'string')
+            return connection.onControl(Buffer.from(JSON.stringify({ ...JSON.parse(data), ...this.says })))
           for (const batch = new BatchReader(data); batch.next(); ) connection.onMessage(batch)
         }),
       ping: () => {

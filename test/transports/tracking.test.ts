@@ -3,7 +3,7 @@ import { afterEach, beforeEach, expect, test } from 'vitest'
 import { Message } from '../../src/index.ts'
 import { Sequence } from '../../src/protocol/tracking/sequence.ts'
 import { MemoryNetwork } from '../../src/testing/index.ts'
-import { CHANNEL, member, numbers } from '../support/basics.ts'
+import { CHANNEL, member, numbers, withPlayer } from '../support/basics.ts'
 import { startVirtualClock } from '../support/virtual-clock.ts'
 
 let clock
@@ -18,7 +18,7 @@ async function pair() {
   const network = new MemoryNetwork()
   const hub = network.backend('a')
   hub.join()
-  const b = await member(network.service('b'), 'b')
+  const b = await member(withPlayer(network, 'b'), 'b')
   const a = await member(hub, 'a')
   await network.settle()
   return { network, hub, a, b }
@@ -65,7 +65,7 @@ test('a publish that nobody could carry shows as a gap, and a refused one does n
 
 test('going silent fires a gap and leaves the list; a goodbye only leaves the list', async () => {
   const { network, hub, b } = await pair()
-  const c = await member(network.service('c'), 'c')
+  const c = await member(withPlayer(network, 'c'), 'c')
   await pass(1)
   expect(b.bus.members()).toEqual(['a', 'c'])
   hub.leave()
@@ -102,32 +102,37 @@ test.each([
 test('a member first heard mid-sequence fires a gap', async () => {
   const { network, a } = await pair()
   a.bus.publish('t')
-  const late = await member(network.service('late'), 'late')
+  const late = await member(withPlayer(network, 'late'), 'late')
   await pass(10)
   expect(late.gaps).toEqual([{ reason: 'mid-sequence', origin: 'a' }])
 })
 
 test('two live members with one id are reported once, by both and by a third', async () => {
   const { network, a, b } = await pair()
-  const twin = await member(network.service('twin'), 'a')
+  const twin = await member(withPlayer(network, 'twin'), 'a')
   await pass(60)
   for (const { logger } of [a, b, twin])
     expect(logger.lines).toEqual([expect.stringContaining('share the server id a')])
 })
 
-test("100 members' heartbeats take under a quarter of a carrier's budget, and mean nothing to StoneLib", async () => {
+test("100 members' heartbeats take under a quarter of a carrier's budget, and are not sent to StoneLib", async () => {
   const network = new MemoryNetwork()
-  for (const id of numbers(100, 'm')) await member(network.service(id), id)
-  const types = []
-  network.service('java').pipe.open({ channel: CHANNEL, receive: (data) => types.push(Message.decode(data).type) })
+  for (const id of numbers(100, 'm')) await member(withPlayer(network, id), id)
+  const types = { tracked: [], java: [] }
+  for (const [name, seen] of Object.entries(types)) {
+    const backend = withPlayer(network, name)
+    backend.pipe.open({ channel: CHANNEL, receive: (data) => seen.push(Message.decode(data).type) })
+    if (name === 'tracked') await member(backend, name)
+  }
   await pass(20)
-  expect(types.length / 20).toBeLessThan(25)
-  expect(new Set(types)).toEqual(new Set(['craftbus:heartbeat']))
+  expect(types.tracked.length / 20).toBeLessThan(25)
+  expect(new Set(types.tracked)).toEqual(new Set(['craftbus:heartbeat']))
+  expect(types.java).toEqual([])
 })
 
 test('tracked and plain members understand each other', async () => {
   const { network, a } = await pair()
-  const plain = await member(network.service('plain'), 'plain')
+  const plain = await member(withPlayer(network, 'plain'), 'plain')
   a.bus.publish('t', 'tracked')
   for (let i = 0; i < 2; i++) plain.bus.publish('t', 'plain')
   await pass(60)

@@ -1,54 +1,61 @@
 import type { Logger } from '../../base/logger.ts'
 import { within } from '../../base/timing.ts'
 import { MAX_MESSAGE_BYTES } from '../../message/message.ts'
-import { type Envelope, labelled, type Outcome, type Receiver } from '../../relay/envelope.ts'
-import type { Hub } from '../../relay/hub.ts'
-import type { Hubs } from '../../relay/hubs.ts'
+import { isTracking } from '../../message/reserved.ts'
+import type { Channel } from '../../relay/channel.ts'
+import type { Outcome } from '../../relay/delivery.ts'
+import { type Envelope, labelled } from '../../relay/envelope.ts'
+import type { Relay } from '../../relay/relay.ts'
 import type { Pipe, PipeSubscription } from '../../transports/pipe.ts'
-import { Presence } from './presence.ts'
+import { type Receiver, Receivers } from '../pipes/receivers.ts'
+import { BrokerEdge } from './broker-edge.ts'
+import { ServerClaims } from './server-claims.ts'
 
 const START_MS = 2000
 
-/** A broker as one receiver of a relay. What comes from it never goes back to it, so there are no loops. */
+/** A relay's connection to a broker. What comes from the broker never goes back to it, so there are no loops. */
 export class Bridge implements Receiver {
   readonly kind = 'broker'
   readonly name = 'broker'
-  readonly presence: Presence
+  readonly claims: ServerClaims
   readonly #pipe: Pipe
-  readonly #hubs: Hubs
+  readonly #relay: Relay
   readonly #logger: Logger
-  readonly #subscriptions = new Map<string, PipeSubscription>()
+  readonly #receivers: Receivers
+  readonly #channels = new Map<string, { edge: BrokerEdge; subscription: PipeSubscription }>()
   #when: 'starting' | 'later' = 'later'
 
-  constructor(pipe: Pipe, hubs: Hubs, servers: () => string[], logger: Logger) {
+  constructor(pipe: Pipe, relay: Relay, servers: () => string[], logger: Logger) {
     this.#pipe = pipe
-    this.#hubs = hubs
+    this.#relay = relay
     this.#logger = logger
-    this.presence = new Presence(pipe, servers, logger)
-    hubs.router.receivers.add(this)
+    this.#receivers = new Receivers(relay.observers, logger).add(this)
+    this.claims = new ServerClaims(pipe, servers, relay.events, logger)
   }
 
   get connected(): boolean {
-    return [...this.#subscriptions.values()].every(({ connected }) => connected)
+    return [...this.#channels.values()].every(({ subscription }) => subscription.connected)
   }
 
-  /** For a relay that has no members yet: waits briefly for the broker, so that the first ones miss nothing. */
-  async start(): Promise<void> {
+  /**
+   * For a relay that has no members yet: waits briefly for the broker, so that the first members miss nothing.
+   * `complete` is what the last relay's `stop` returned.
+   */
+  async start(complete: readonly string[] = []): Promise<void> {
     this.#when = 'starting'
-    this.syncChannels()
-    const confirmations = [...this.#subscriptions.values()].map(({ confirmed }) => confirmed)
+    this.syncChannels(complete)
+    const confirmations = [...this.#channels.values()].map(({ subscription }) => subscription.confirmed)
     await within(START_MS, 'Subscribing', Promise.all(confirmations)).catch(() => {})
     this.#when = 'later'
   }
 
-  /** Follows the relay's channels. */
-  syncChannels(): void {
-    for (const hub of this.#hubs.all()) {
-      if (!this.#subscriptions.has(hub.channel)) this.#subscriptions.set(hub.channel, this.#open(hub))
-    }
-    for (const [channel, subscription] of this.#subscriptions) {
-      if (this.#hubs.get(channel)) continue
-      this.#subscriptions.delete(channel)
+  /** Call it whenever the relay's channels have changed. */
+  syncChannels(complete: readonly string[] = []): void {
+    for (const [name, channel] of this.#relay.channels)
+      if (!this.#channels.has(name)) this.#open(channel, !complete.includes(name))
+    for (const [name, { subscription }] of this.#channels) {
+      if (this.#relay.channels.has(name)) continue
+      this.#channels.delete(name)
       void subscription.close()
     }
   }
@@ -57,31 +64,47 @@ export class Bridge implements Receiver {
     return true
   }
 
-  deliver({ channel, data, sender }: Envelope): Outcome {
-    return this.#subscriptions.get(channel)?.send(data, { sender }) ? 'sent' : 'broker-down'
+  deliver({ channel, data, sender, label }: Envelope): Outcome {
+    const { edge, subscription } = this.#channels.get(channel) ?? {}
+    if (subscription?.send(data, { sender })) return 'sent'
+    if (edge && !isTracking(label?.message.type ?? '')) edge.owesGap = true
+    return 'broker-down'
+  }
+
+  /** For a relay that is stopping. Returns the channels on which the broker was given every message. */
+  stop(): string[] {
+    for (const { edge } of this.#channels.values()) edge.stop()
+    return [...this.#channels].filter(([, { edge }]) => !edge.owesGap).map(([name]) => name)
+  }
+
+  /** For a broker that a reload has removed or replaced. */
+  detach(): void {
+    for (const { edge } of this.#channels.values()) edge.close()
   }
 
   async close(): Promise<void> {
-    this.#hubs.router.receivers.delete(this)
-    await Promise.all([this.presence, ...this.#subscriptions.values()].map((each) => each.close()))
+    const subscriptions = [...this.#channels.values()].map(({ subscription }) => subscription)
+    this.#channels.clear()
+    this.#receivers.log.close()
+    await Promise.all([this.claims, ...subscriptions].map((each) => each.close()))
   }
 
-  #open(hub: Hub): PipeSubscription {
-    const { channel } = hub
-    const { router } = this.#hubs
-    hub.brokerDown('not-yet')
-    return this.#pipe.open({
-      channel,
+  #open(channel: Channel, owesGap: boolean): void {
+    const { name } = channel
+    const edgeNow = (): BrokerEdge | undefined => this.#channels.get(name)?.edge
+    const subscription = this.#pipe.open({
+      channel: name,
       serverId: '',
       outlastsRefusals: true,
       logger: this.#logger,
       receive: (data, sender = this.name) => {
-        const envelope = labelled(channel, data, this, sender)
-        if (data.length > MAX_MESSAGE_BYTES) router.settle(envelope, this, 'malformed')
-        else router.route(envelope)
+        const envelope = labelled(name, data, this, sender)
+        if (data.length > MAX_MESSAGE_BYTES) this.#receivers.settle(envelope, this, 'malformed')
+        else edgeNow()?.receive(envelope)
       },
-      connected: () => hub.brokerUp(this, this.#when),
-      disconnected: () => hub.brokerDown('lost'),
+      connected: () => edgeNow()?.up(this.#when),
+      disconnected: () => edgeNow()?.lost(),
     })
+    this.#channels.set(name, { edge: new BrokerEdge(channel, this.#receivers, owesGap), subscription })
   }
 }

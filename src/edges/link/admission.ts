@@ -1,46 +1,66 @@
+import type { Pace } from '../../base/pace.ts'
 import type { Message } from '../../message/message.ts'
 import { innerType } from '../../message/reserved.ts'
 import { channelRefusal, type Grant, messageRefusal } from '../../protocol/link/grant.ts'
-import type { Budget } from '../../relay/budget.ts'
 import { type Envelope, type Label, labelOf, type Source } from '../../relay/envelope.ts'
-import type { Router } from '../../relay/router.ts'
-import type { Session } from '../../relay/session.ts'
+import type { Events } from '../../relay/event-log.ts'
+import type { Relay } from '../../relay/relay.ts'
+import type { LinkSession } from '../../relay/session.ts'
 
 /** Whoever holds a token. */
 export interface Publisher extends Source {
   readonly grant: Grant
-  /** The admin has none. */
-  readonly budget?: Budget
-  /** When it last had a message refused, by reason. */
-  readonly refusedAt?: Record<Refusal['reason'], number>
+  /** The admin has no limit. */
+  readonly pace?: Pace
 }
 
 export interface Refusal {
-  reason: 'malformed' | 'not-allowed'
+  reason: Events['message-refused']['reason']
   message: string
   type?: string | undefined
+}
+
+/** A message that its sender's token allows. */
+export interface Admitted extends Envelope {
+  readonly from: Publisher
+  readonly label: Label
+  readonly session?: LinkSession | undefined
 }
 
 interface Arrival {
   channel: string
   data: Uint8Array
-  /** Null if the data is none. */
+  /** Null if the data is not a message. */
   message: Message | null
-  session?: Session | undefined
+  session?: LinkSession | undefined
 }
 
-/** The one way in for a message, by link or by HTTP. Returns what to route, or why not, having counted the drop. */
-export function admit(
-  router: Router,
-  from: Publisher,
-  { channel, data, message, session }: Arrival,
-): (Envelope & { label: Label }) | Refusal {
-  const problem = message
-    ? (channelRefusal(from.grant, channel) ?? messageRefusal(from.grant, message))
-    : 'The bytes are not a message'
-  if (message && !problem) return { channel, data, from, sender: from.name, label: labelOf(message), session }
-  const reason = message ? 'not-allowed' : 'malformed'
-  if (from.refusedAt) from.refusedAt[reason] = performance.now()
-  router.settle({ channel, data, from, sender: from.name, label: message ? labelOf(message) : undefined }, from, reason)
-  return { reason, message: problem as string, type: message ? innerType(message) : undefined }
+const CAUSES: Record<Refusal['reason'], (name: string) => string> = {
+  malformed: (name) => `${name} sent bytes that are not a message`,
+  'not-allowed': (name) => `the service ${name} may not use that channel, type or origin`,
+  'over-quota': (name) => `the service ${name} has too many requests or saves open`,
+}
+
+/** The one way in for a message, by link or by HTTP. Returns what to publish, or why not. */
+export function admit(relay: Relay, from: Publisher, { channel, data, message, session }: Arrival): Admitted | Refusal {
+  const sender = from.name
+  if (!message) return refuse(relay, { channel, data, from, sender }, 'malformed', 'The bytes are not a message')
+  const envelope = { channel, data, from, sender, label: labelOf(message), session }
+  const problem = channelRefusal(from.grant, channel) ?? messageRefusal(from.grant, message)
+  return problem ? refuse(relay, envelope, 'not-allowed', problem) : envelope
+}
+
+/** Counts and logs a message that is turned away. */
+export function refuse(
+  relay: Relay,
+  envelope: Envelope & { from: Source },
+  reason: Refusal['reason'],
+  message: string,
+): Refusal {
+  const { channel, from, label } = envelope
+  const { name, group: section } = from
+  if (section) relay.events.add('message-refused', [reason, section, name].join('\n'), { section, name, reason })
+  relay.log.warn(`${reason} ${section ?? name}`, `Dropped a message on ${channel}: ${CAUSES[reason](name)}`)
+  relay.observers.tell((observer) => observer.settled?.(envelope, { to: from, outcome: reason }))
+  return { reason, message, type: label && innerType(label.message) }
 }

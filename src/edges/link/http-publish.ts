@@ -1,20 +1,26 @@
 import { z } from 'zod'
 import { reasonOf } from '../../base/errors.ts'
 import { describeIssues } from '../../base/issues.ts'
+import { messageUnits } from '../../base/pace.ts'
 import { Message } from '../../message/message.ts'
 import { GAP, requireUserType } from '../../message/reserved.ts'
-import { byName, type Outcome } from '../../relay/envelope.ts'
-import type { Router } from '../../relay/router.ts'
+import type { Channel } from '../../relay/channel.ts'
+import { byName, type Outcome } from '../../relay/delivery.ts'
+import type { Relay } from '../../relay/relay.ts'
 import { admit, type Publisher, type Refusal } from './admission.ts'
 import { LinkedMember } from './linked-member.ts'
-import type { Rejection } from './post-history.ts'
 import type { NameRefusal } from './services.ts'
+
+export interface Rejection {
+  status: 400 | 401 | 403 | 413 | 429
+  error: string
+}
 
 /** Where a message went. */
 export interface Receipt {
   channel: string
   delivered: string[]
-  /** Waiting for a carrier or its budget, or for a link that may resume. */
+  /** The message waits for a carrier or its budget, or for a link that may resume. */
   queued: string[]
   skipped: { name: string; reason: Outcome }[]
 }
@@ -32,7 +38,7 @@ const Body = z.strictObject({
 })
 
 /** `POST /publish`, given its JSON body. */
-export function publishJson(router: Router, publisherFor: PublisherFor, json: unknown): Receipt | Rejection | Refusal {
+export function publishJson(relay: Relay, publisherFor: PublisherFor, json: unknown): Receipt | Rejection | Refusal {
   const body = Body.safeParse(json)
   if (!body.success) return { status: 400, error: describeIssues(body.error.issues) }
   const publisher = publisherFor(body.data.origin)
@@ -52,15 +58,15 @@ export function publishJson(router: Router, publisherFor: PublisherFor, json: un
   } catch (error) {
     return { status: message ? 413 : 400, error: reasonOf(error) }
   }
-  if (publisher.budget?.wait(performance.now()))
+  if (publisher.pace?.waitMs(performance.now()))
     return { status: 429, error: 'Over limits.service-messages-per-second. Slow down' }
-  publisher.budget?.spend(data.length)
-  const admitted = admit(router, publisher, { channel, data, message })
+  publisher.pace?.spend(messageUnits(data.length), performance.now())
+  const admitted = admit(relay, publisher, { channel, data, message })
   if ('reason' in admitted) return admitted
   if (publisher instanceof LinkedMember) publisher.lastUse = { by: 'http', at: performance.now() }
 
   // A bus's handlers ignore its own origin.
-  const others = byName(admitted, router.route(admitted)).filter(
+  const others = byName(admitted, (relay.channels.get(channel) as Channel).publish(admitted)).filter(
     ({ to }) => to.kind !== 'service' || to.name !== origin,
   )
   const receipt: Receipt = { channel, delivered: [], queued: [], skipped: [] }

@@ -2,16 +2,16 @@ import { type IncomingMessage, STATUS_CODES } from 'node:http'
 import type { Socket } from 'node:net'
 import type { Duplex } from 'node:stream'
 import { WebSocketServer } from 'ws'
-import { type Logger, QuietLog } from '../../base/logger.ts'
+import type { Logger } from '../../base/logger.ts'
+import { clip } from '../../base/text.ts'
 import { every } from '../../base/timing.ts'
 import { decodeHeader, encodeHeader, HEADERS, SUBPROTOCOL } from '../../protocol/link/control.ts'
 import { MAX_FRAME_BYTES } from '../../protocol/link/frames.ts'
 import { twinWarning } from '../../protocol/tracking/tracker.ts'
-import type { Hubs } from '../../relay/hubs.ts'
-import { LinkHistory } from './link-history.ts'
+import type { Events } from '../../relay/event-log.ts'
+import type { Relay } from '../../relay/relay.ts'
 import type { Caller, Ending, LinkContext, MemberConnection } from './member-connection.ts'
 import { MemberSocket } from './member-socket.ts'
-import { PostHistory } from './post-history.ts'
 import { Services, type ServicesConfig } from './services.ts'
 
 /** Enough for a bot with many shards. */
@@ -20,13 +20,12 @@ const MAX_LINKS_PER_NAME = 256
 /** The edge for linked members: it admits them over WebSocket, and knows them by name. */
 export class LinkEdge {
   readonly services = new Services()
-  readonly history = new LinkHistory()
-  readonly posts: PostHistory
   accepting = true
-  /** By name. Two fleets' patterns may overlap. */
+  /** The open links of each name, under any token, since two fleets' patterns may overlap. */
   readonly #links = new Map<string, MemberSocket[]>()
   readonly #context: LinkContext
-  readonly #log: QuietLog
+  readonly #relay: Relay
+  readonly #hasPlayers: () => boolean
   readonly #timer: NodeJS.Timeout
   readonly #server = new WebSocketServer({
     noServer: true,
@@ -37,13 +36,17 @@ export class LinkEdge {
     handleProtocols: (offered) => offered.has(SUBPROTOCOL) && SUBPROTOCOL,
   })
 
-  constructor(hubs: Hubs, logger: Logger) {
-    this.#log = new QuietLog(logger)
-    this.posts = new PostHistory(hubs.router)
+  /** `hasPlayers` says whether game connections pass through this thread. */
+  constructor(relay: Relay, hasPlayers: () => boolean, logger: Logger) {
+    this.#relay = relay
+    this.#hasPlayers = hasPlayers
     this.#context = {
-      hubs,
+      relay,
       subscribed: (connection, channel) => {
-        this.history.subscribed(connection.caller)
+        const { member, address, client } = connection.caller
+        // A plain client may have given neither a client id nor a name.
+        for (const name of client ? [member.name] : [member.name, undefined])
+          relay.events.resolve('link-refused', `${address} ${name}`)
         this.#warnOfTwins(connection, channel)
       },
       closed: (connection, ending) => this.#closed(connection, ending),
@@ -55,12 +58,19 @@ export class LinkEdge {
 
   /** A link stays up unless its token, its name or one of its channels is gone. */
   configure(config: ServicesConfig): void {
-    this.services.configure(config)
+    this.services.configure(config, this.#relay.clock())
     for (const { connection } of this.#all()) {
       const { authorization, member } = connection.caller
       const service = this.services.find(authorization)
       if (service?.members.get(member.name) === member) connection.grant()
       else connection.end(service ? 'its name is no longer allowed' : 'its token was revoked', 'routine')
+    }
+    for (const { name, sessions, links } of this.#relay.channels.values()) {
+      for (const session of sessions.all()) {
+        if (session.via !== 'link') continue
+        const grant = this.services.grantOf(session.section, session.name)
+        if (!grant?.channels.includes(name) || grant.publishOnly !== session.traits.publishOnly) links.revoke(session)
+      }
     }
   }
 
@@ -75,7 +85,7 @@ export class LinkEdge {
     const caller = this.#identify(request)
     if ('member' in caller) {
       this.#server.handleUpgrade(request, socket, head, (webSocket) =>
-        this.#add(new MemberSocket(webSocket, socket as Socket, caller, this.#context)),
+        this.#add(new MemberSocket(webSocket, socket as Socket, caller, this.#context, this.#hasPlayers)),
       )
       return
     }
@@ -83,8 +93,8 @@ export class LinkEdge {
     if (status !== 503) {
       const address = request.socket.remoteAddress ?? ''
       const kind = request.headers.authorization ? 'refused' : 'no-token'
-      this.history.refused({ name: decodeHeader(request.headers[HEADERS.name]), address, reason: error, kind })
-      this.#log.warn(`refused ${status}`, `Refused a link from ${address}: ${error}`)
+      this.#refused({ name: decodeHeader(request.headers[HEADERS.name]), address, reason: error, kind })
+      this.#relay.log.warn(`refused ${status}`, `Refused a link from ${address}: ${error}`)
     }
     const headers = ['connection: close', 'content-length: 0', `${HEADERS.reason}: ${encodeHeader(error)}`]
     socket.on('error', () => {})
@@ -96,7 +106,7 @@ export class LinkEdge {
     if (headers['sec-websocket-protocol'] !== SUBPROTOCOL) return undefined
     const reason = 'A reverse proxy has dropped the Upgrade and Connection headers. Make it pass them on to the relay'
     const kind = this.services.find(headers.authorization) ? 'refused' : 'no-token'
-    this.history.refused({
+    this.#refused({
       name: decodeHeader(headers[HEADERS.name]),
       address: socket.remoteAddress ?? '',
       reason,
@@ -108,7 +118,6 @@ export class LinkEdge {
   close(): void {
     clearInterval(this.#timer)
     for (const { connection } of this.#all()) connection.stop()
-    this.#log.close()
   }
 
   #all(): MemberSocket[] {
@@ -141,7 +150,8 @@ export class LinkEdge {
     }
     this.#links.set(member.name, [...this.#named(member.name), link])
     member.links++
-    this.history.opened(member.name, client)
+    // One process keeps its client id through reconnects.
+    if (client) this.#relay.events.add('link-opened', `${member.name} ${clip(client, 64)}`, { name: member.name })
     link.connection.grant()
   }
 
@@ -154,20 +164,26 @@ export class LinkEdge {
     else this.#links.delete(name)
     member.links--
     member.lastUse = { by: 'link', at: performance.now() }
-    this.history.closed(name, fault)
+    const { events } = this.#relay
+    events.add('link-closed', name, { name, lastFault: fault ?? events.find('link-closed', name)?.lastFault })
     if (!connection.hasSubscribed) {
-      // A client compares its channel with the grant by itself, and just leaves. One with no id may only publish.
+      // A client compares its channel with the grant by itself, and just leaves. A link with no client id may only publish.
       const reason =
         fault ?? `It left without subscribing, as a bus does whose channel is not one of ${channels.join(', ')}`
-      this.history.refused({ name, address, reason, kind: fault || client ? 'refused' : 'left' })
+      this.#refused({ name, address, reason, kind: fault || client ? 'refused' : 'left' })
     }
-    if (fault) this.#log.warn(`cut ${member.group}`, `Cut off the service ${name}: ${fault}`)
+    if (fault) this.#relay.log.warn(`cut ${member.group}`, `Cut off the service ${name}: ${fault}`)
+  }
+
+  #refused(refusal: Events['link-refused']): void {
+    const name = refusal.name && clip(refusal.name, 64)
+    this.#relay.events.add('link-refused', `${refusal.address} ${name}`, { ...refusal, name })
   }
 
   #twinsOf(connection: MemberConnection, channel: string): MemberSocket[] {
     const { member, authorization } = connection.caller
     const hears = ({ subscriptions }: MemberConnection): boolean =>
-      subscriptions.get(channel)?.reader.session.leaving === false
+      subscriptions.get(channel)?.reader.session.traits.leaving === false
     if (!hears(connection) || !this.services.find(authorization)?.config.names) return []
     return this.#named(member.name).filter((link) => link.connection !== connection && hears(link.connection))
   }
@@ -178,7 +194,7 @@ export class LinkEdge {
       if (!this.#twinsOf(newcomer, channel).includes(twin)) return
       const { name, group } = newcomer.caller.member
       const message = twinWarning(name, channel)
-      this.#log.warn(`twin ${group}`, message)
+      this.#relay.log.warn(`twin ${group}`, message)
       for (const connection of [twin.connection, newcomer]) connection.tell({ op: 'warning', channel, message })
     })
   }

@@ -1,18 +1,21 @@
 import { z } from 'zod'
 import { clip } from '../../base/text.ts'
 import { Decoder } from '../../message/decoder.ts'
-import type { Subscribe, ToMember } from '../../protocol/link/control.ts'
+import { MAX_RESPONDS_LENGTH, type Subscribe, type ToMember } from '../../protocol/link/control.ts'
 import type { BatchReader } from '../../protocol/link/frames.ts'
-import type { Hub } from '../../relay/hub.ts'
-import type { Parting } from '../../relay/hub-observer.ts'
-import type { Hubs } from '../../relay/hubs.ts'
+import type { Channel } from '../../relay/channel.ts'
+import { OVER_QUOTA } from '../../relay/quota.ts'
 import type { Reader, Wire } from '../../relay/reader.ts'
-import { admit } from './admission.ts'
+import type { Relay } from '../../relay/relay.ts'
+import type { Parting, Traits } from '../../relay/session.ts'
+import { describe, subscribe, unsubscribe } from '../../relay/subscribe.ts'
+import { admit, type Refusal, refuse } from './admission.ts'
+import { linkPublish } from './link-publish.ts'
 import type { LinkedMember } from './linked-member.ts'
 
-/** A busy sender is confirmed after this much, and not only at the next tick, so that it never waits for that. */
+/** A busy sender is confirmed after this many bytes, so that it never waits for the next tick. */
 const CONFIRM_BYTES = 128 * 1024
-/** Of pings whose pongs wait behind messages that the member is not reading. */
+/** The limit on pings whose pongs wait behind messages that the member is not reading. */
 const MAX_UNANSWERED = 10_000
 
 /** What a link said of itself as it connected. */
@@ -23,7 +26,7 @@ export interface Caller {
   client: string | undefined
 }
 
-/** How a link ended. A `fault` is the member's, and `silent` is one too. The relay did not end one that `closed`. */
+/** How a link ended. `fault` and `silent` are the member's fault. `closed` is an end that the relay did not cause. */
 export interface Ending {
   kind: 'routine' | 'closed' | 'fault' | 'silent'
   reason: string
@@ -31,32 +34,34 @@ export interface Ending {
 
 /** What a connection needs of its WebSocket. */
 export interface Line extends Pick<Wire, 'full' | 'write' | 'end'> {
-  /** Its member pings, so a shorter silence ends it. */
+  /** The member sends pings, so a shorter silence ends the link. */
   expectPings(): void
   send(frame: Buffer | string): void
 }
 
 export interface LinkContext {
-  hubs: Hubs
+  relay: Relay
   subscribed(connection: MemberConnection, channel: string): void
   closed(connection: MemberConnection, ending: Ending): void
 }
 
 const whole = z.number().min(0).optional().catch(undefined)
-/** Lenient where a later client may say more. */
+const names = z.array(z.string())
+/** A field that is not understood is ignored, since a later client may say more. */
 const Control = z.object({
   op: z.unknown().optional(),
   channel: z.string().catch(''),
   resume: z.object({ epoch: z.string().optional().catch(undefined), offset: whole, away: whole }).optional(),
   track: z.boolean().optional().catch(undefined),
-  responds: z.array(z.string()).optional().catch(undefined),
+  responds: names.optional().catch(undefined),
+  used: z.object({ published: names, updated: names }).optional().catch(undefined),
   heartbeats: z.unknown().optional(),
 })
 
 /** The relay's end of one link: what its frames mean. It has no socket or timer. */
 export class MemberConnection implements Wire {
   readonly caller: Caller
-  readonly subscriptions = new Map<string, { hub: Hub; reader: Reader }>()
+  readonly subscriptions = new Map<string, { channel: Channel; reader: Reader }>()
   hasSubscribed = false
   readonly #line: Line
   readonly #context: LinkContext
@@ -87,7 +92,7 @@ export class MemberConnection implements Wire {
   }
 
   delivered(messages: number): void {
-    this.#context.hubs.router.delivered(this.caller.member, messages)
+    this.#context.relay.observers.tell((observer) => observer.delivered?.(this.caller.member, messages))
   }
 
   end(reason: string, kind: 'fault' | 'routine'): void {
@@ -97,39 +102,37 @@ export class MemberConnection implements Wire {
   /** Tells the member its limits, or makes it reconnect if what it may hear has changed. */
   grant(): void {
     const { grant } = this.caller.member
-    for (const [channel, { reader }] of this.subscriptions) {
-      reader.session.shared = grant.shared === true
-      if (grant.channels.includes(channel) && grant.publishOnly === reader.session.publishOnly) continue
-      this.end('its channels changed', 'routine')
-      return
+    for (const { channel, reader } of this.subscriptions.values()) {
+      if (!grant.channels.includes(channel.name) || grant.publishOnly !== reader.session.traits.publishOnly)
+        return void this.end('its channels changed', 'routine')
+      describe(channel, reader.session, { shared: grant.shared === true, types: grant.types })
     }
     this.tell({ op: 'grant', ...grant, resumes: true })
   }
 
-  /** Leaves the member with as little as can be to send again, or to be sent again. */
+  /** Writes and confirms all that it can first, so that little has to be sent again after the restart. */
   stop(): void {
     this.onDrain()
     this.#confirm()
     this.end('the relay is stopping', 'routine')
   }
 
-  /** The batch's current message. */
+  /** Takes the batch's current message. */
   onMessage(batch: BatchReader): void {
     const { frame, start, end, words } = batch
-    const { hubs } = this.#context
+    const { relay } = this.#context
     const subscription = this.subscriptions.get(batch.channel)
-    const hub = subscription?.hub ?? hubs.get(batch.channel)
-    // The hub's own string, which every later look-up finds without comparing its characters.
-    const channel = hub?.channel ?? batch.channel
+    const channel = subscription?.channel ?? relay.channels.get(batch.channel)
+    // The channel's own string, which every later look-up finds without comparing its characters.
+    const name = channel?.name ?? batch.channel
     const session = subscription?.reader.session
     const message = this.#decoder.decode(frame, start, end, words)
-    const result = admit(hubs.router, this.caller.member, { channel, data: batch.message, message, session })
-    if (session) session.received++
-    if ('label' in result) hub?.dispatch.publish(result)
-    else {
-      const { reason, message, type } = result
-      this.tell({ op: 'refused', channel, reason, type: type && clip(type, 100), message: clip(message, 1000) })
-    }
+    const result = admit(relay, this.caller.member, { channel: name, data: batch.message, message, session })
+    if (session) channel?.links.received(session)
+    if ('label' in result) {
+      const problem = channel && linkPublish(channel, result)
+      if (problem) this.#refused(name, refuse(relay, result, 'over-quota', problem))
+    } else this.#refused(name, result)
     this.#unconfirmedBytes += 2 + end - start
     if (this.#unconfirmedBytes >= CONFIRM_BYTES) this.#confirm()
   }
@@ -142,17 +145,15 @@ export class MemberConnection implements Wire {
       this.end('it sent a malformed frame', 'fault')
       return
     }
-    const { op, channel } = control
-    const { hub, reader } = this.subscriptions.get(channel) ?? {}
+    const { op, channel, responds } = control
     if (op === 'subscribe' && control.heartbeats === 'roster')
       this.end('this member is from craftbus 0.2 or earlier. Upgrade its craftbus to 0.3', 'fault')
+    else if (responds && responds.join('","').length > MAX_RESPONDS_LENGTH)
+      this.end(`its list of request types is over ${MAX_RESPONDS_LENGTH} characters`, 'fault')
     else if (op === 'subscribe') this.#subscribe({ ...control, op })
     else if (op === 'unsubscribe') this.#unsubscribe(channel, 'goodbye')
-    else if (hub && reader && (op === 'responds' || op === 'leaving')) {
-      if (op === 'responds') reader.session.responds = control.responds
-      else reader.session.leaving = true
-      hub.changed(reader.session)
-    }
+    else if (op === 'responds') this.#describe(channel, { responds })
+    else if (op === 'leaving') this.#describe(channel, { leaving: true })
   }
 
   /** The pong follows all that the relay has for this link now. */
@@ -164,16 +165,16 @@ export class MemberConnection implements Wire {
       pong()
     }
     if (++this.#unanswered > MAX_UNANSWERED) this.end('it sends pings, and does not read', 'fault')
-    const now = this.#context.hubs.clock()
+    const now = this.#context.relay.clock()
     for (const { reader } of [...this.subscriptions.values()]) reader.whenRead(now, passed)
     this.#confirm()
     passed()
   }
 
   onDrain(): void {
-    for (const { hub, reader } of this.subscriptions.values()) {
-      hub.stream.seal()
-      reader.pump(this.#context.hubs.clock())
+    for (const { channel, reader } of this.subscriptions.values()) {
+      channel.stream.seal()
+      reader.pump(this.#context.relay.clock())
     }
   }
 
@@ -188,26 +189,37 @@ export class MemberConnection implements Wire {
     for (const { reader } of this.subscriptions.values()) reader.confirm()
   }
 
-  #subscribe(request: Subscribe): void {
-    const { member, client } = this.caller
-    const { channel } = request
-    const hub = member.grant.channels.includes(channel) ? this.#context.hubs.get(channel) : undefined
-    if (!hub) {
-      member.refusedAt['not-allowed'] = performance.now()
-      this.end('it asked for a channel that it may not use', 'fault')
-      return
-    }
-    this.#unsubscribe(channel, 'closed')
-    const reader = hub.subscribe({ grant: member.grant, section: member.group, client }, request, this)
-    this.subscriptions.set(channel, { hub, reader })
-    this.hasSubscribed = true
-    if (request.resume) this.#line.expectPings()
-    this.#context.subscribed(this, channel)
+  #refused(channel: string, { reason, message, type }: Refusal): void {
+    this.tell({ op: 'refused', channel, reason, type: type && clip(type, 100), message: clip(message, 1000) })
   }
 
-  #unsubscribe(channel: string, how: Parting): void {
-    const subscription = this.subscriptions.get(channel)
-    this.subscriptions.delete(channel)
-    subscription?.hub.unsubscribe(subscription.reader, how)
+  #subscribe(request: Subscribe): void {
+    const { relay } = this.#context
+    const { member, client } = this.caller
+    const { name, group: section, grant, grantedAt } = member
+    const channel = grant.channels.includes(request.channel) ? relay.channels.get(request.channel) : undefined
+    if (!channel) {
+      const reason = 'not-allowed'
+      relay.events.add('message-refused', [reason, section, name].join('\n'), { section, name, reason })
+      return void this.end('it asked for a channel that it may not use', 'fault')
+    }
+    this.#unsubscribe(channel.name, 'closed')
+    const reader = subscribe(channel, { grant, grantedAt, section, client }, request, this)
+    if (!reader) return void this.end(OVER_QUOTA, 'fault')
+    this.subscriptions.set(channel.name, { channel, reader })
+    this.hasSubscribed = true
+    if (request.resume) this.#line.expectPings()
+    this.#context.subscribed(this, channel.name)
+  }
+
+  #describe(name: string, change: Partial<Traits>): void {
+    const { channel, reader } = this.subscriptions.get(name) ?? {}
+    if (channel && reader && !describe(channel, reader.session, change)) this.end(OVER_QUOTA, 'fault')
+  }
+
+  #unsubscribe(name: string, how: Parting): void {
+    const subscription = this.subscriptions.get(name)
+    this.subscriptions.delete(name)
+    if (subscription) unsubscribe(subscription.channel, subscription.reader, how)
   }
 }

@@ -1,25 +1,27 @@
 import type { Socket } from 'node:net'
 import type { WebSocket } from 'ws'
+import { messageUnits } from '../../base/pace.ts'
 import { Queue } from '../../base/queue.ts'
 import { growth } from '../../base/timing.ts'
 import { BatchReader } from '../../protocol/link/frames.ts'
-import type { Router } from '../../relay/router.ts'
 import { type Caller, type Ending, type Line, type LinkContext, MemberConnection } from './member-connection.ts'
 
-/** Messages wait in the stream. This is for what a link that does not read is told besides them. */
+/** Messages wait in the stream. This limits the other frames that wait for a member which does not read. */
 const MAX_BACKLOG_BYTES = 4 * 1024 * 1024
-/** Seconds. A member that resumes pings every two, and a plain one only answers. */
+/** In seconds. A member that can resume pings every two seconds, and a plain member only answers pings. */
 const SILENCE = { pinging: 9, answering: 18, ping: 4 }
+/** How long a busy link is read before others get a turn. */
+const SLICE_MS = { min: 0.1, max: 2 }
 const CLOSE_MS = 1000
 const GOING_AWAY = 1001
 const POLICY_VIOLATION = 1008
 
-/** The relay's end of one WebSocket. It reads in order, in fair slices and within its member's budget, and sees a stall. */
+/** The relay's end of one WebSocket. It reads in order, in fair slices and within its member's rate limit, and sees a stall. */
 export class MemberSocket implements Line {
   readonly connection: MemberConnection
   readonly #socket: WebSocket
   readonly #tcp: Socket
-  readonly #router: Router
+  readonly #hasPlayers: () => boolean
   /** Frames read and not yet acted on. The socket is paused while any wait, which slows the member down. */
   #inbox = new Queue<BatchReader | (() => void)>()
   /** Any bytes count, since a pong may be waiting behind data. */
@@ -29,12 +31,12 @@ export class MemberSocket implements Line {
   #onPong: (() => void) | undefined
   #open = true
 
-  constructor(socket: WebSocket, tcp: Socket, caller: Caller, context: LinkContext) {
+  constructor(socket: WebSocket, tcp: Socket, caller: Caller, context: LinkContext, hasPlayers: () => boolean) {
     const connection = new MemberConnection(this, caller, context)
     this.connection = connection
     this.#socket = socket
     this.#tcp = tcp
-    this.#router = context.hubs.router
+    this.#hasPlayers = hasPlayers
     tcp.on('drain', () => this.#open && connection.onDrain())
     socket.on('pong', () => this.#enqueue(() => this.#onPong?.()))
     // Answered in turn, so that a pong tells the member that all before it has been routed.
@@ -42,7 +44,7 @@ export class MemberSocket implements Line {
     socket.on('message', (frame: Buffer, binary) =>
       this.#enqueue(binary ? new BatchReader(frame) : () => connection.onControl(frame)),
     )
-    // In turn too: a member may close straight behind its last messages.
+    // These wait their turn too, since a member may close straight behind its last messages.
     socket.on('error', ({ message }) => this.#enqueue(() => this.#end({ kind: 'fault', reason: message })))
     socket.on('close', () => this.#enqueue(() => this.#end({ kind: 'closed', reason: 'its connection closed' })))
   }
@@ -51,7 +53,7 @@ export class MemberSocket implements Line {
     return this.#tcp.writableNeedDrain
   }
 
-  /** Without compression ws queues nothing of its own, so this stays in order with what it writes. */
+  /** Without compression ws queues nothing of its own, so these writes stay in order with the frames that ws sends. */
   write(slices: Buffer[]): void {
     if (!this.#mayWrite()) return
     if (slices.length > 1) this.#tcp.cork()
@@ -67,7 +69,7 @@ export class MemberSocket implements Line {
     this.#maxSilence = SILENCE.pinging
   }
 
-  /** A link whose machine has died looks alive for a while. This calls `then` only if it answers. */
+  /** A link whose machine has died looks alive for a while. This calls `then` only if the member answers a ping. */
   ifAlive(then: () => void): void {
     this.#onPong = () => {
       this.#onPong = undefined
@@ -102,7 +104,7 @@ export class MemberSocket implements Line {
   #mayWrite(): boolean {
     const isOpen = this.#open && this.#socket.readyState === this.#socket.OPEN
     if (!isOpen || this.#tcp.writableLength <= MAX_BACKLOG_BYTES) return isOpen
-    // Not inside whatever is writing to it.
+    // The link ends on the next tick, and not inside the code that is writing to it.
     this.#socket.close(POLICY_VIOLATION, 'it does not read')
     process.nextTick(() => this.#end({ kind: 'fault', reason: 'it does not read' }))
     return false
@@ -115,23 +117,24 @@ export class MemberSocket implements Line {
   }
 
   #work(pausedAt: number): void {
-    const { budget } = this.connection.caller.member
+    const { pace } = this.connection.caller.member
     const now = performance.now()
-    const until = now + this.#router.sliceMs(now - pausedAt)
+    // Long slices make for large writes, but players wait for them. With players, a slice is as long as their last turn.
+    const until = now + Math.min(SLICE_MS.max, this.#hasPlayers() ? Math.max(SLICE_MS.min, now - pausedAt) : Infinity)
     for (let steps = 1, item = this.#inbox.at(0); item; steps++, item = this.#inbox.at(0)) {
-      const wait = budget.wait(now)
+      const wait = pace.waitMs(now)
       if (wait > 0 || (steps % 16 === 0 && performance.now() > until)) {
         this.#socket.pause()
         if (wait > 0) setTimeout(() => this.#work(performance.now()), wait).unref()
         else setImmediate((at) => this.#work(at), performance.now())
         return
       }
-      budget.spend(this.#step(item))
+      pace.spend(messageUnits(this.#step(item)), now)
     }
     if (this.#socket.isPaused) this.#socket.resume()
   }
 
-  /** Returns the size of the message that it took, if any. */
+  /** Returns the size of the message that this step took, or 0. */
   #step(item: BatchReader | (() => void)): number {
     if (typeof item === 'function') item()
     else if (!item.next()) this.end('it sent a malformed frame', 'fault')

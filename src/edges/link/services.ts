@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util'
 import { LRUCache } from 'lru-cache'
 import { clip, matches } from '../../base/text.ts'
 import { OUTBOX_ORIGIN } from '../../message/reserved.ts'
@@ -8,9 +9,9 @@ import { LinkedMember } from './linked-member.ts'
 
 /** One `[services]` section. */
 export interface ServiceConfig extends Omit<Grant, 'shared'> {
-  /** The current one, and any previous. */
+  /** The current token, and any previous one. */
   tokens: string[]
-  /** With these patterns it is a fleet. */
+  /** With these patterns, the section is a fleet. */
   names?: string[] | undefined
 }
 
@@ -27,13 +28,15 @@ export interface NameRefusal {
   error: string
 }
 
-/** Remembered for each token, with their budgets. A name that has no link makes room for a new one. */
-const MAX_NAMES = 4096
+/** Remembered for each token, with their rate limits. A name that has no link makes room for a new one. */
+const MAX_NAMES = 16_384
 const MAX_RETIRED_TOKENS = 256
 
 export interface Service {
   config: ServiceConfig
-  /** The one used longest ago is first. */
+  /** Since when the section has allowed what it allows now. */
+  grantedAt: number
+  /** The member that was used longest ago is first. */
   readonly members: Map<string, LinkedMember>
 }
 
@@ -46,25 +49,26 @@ export class Services {
   #servers = new Set<string>()
   #perSecond = 0
 
-  /** A member keeps its identity and budget while its section has the same name and still allows it. */
-  configure({ services, servers, messagesPerSecond }: ServicesConfig): void {
+  /** A member keeps its identity and rate limit while its section has the same name and still allows it. */
+  configure({ services, servers, messagesPerSecond }: ServicesConfig, now: number): void {
     this.#perSecond = messagesPerSecond
     this.#servers = new Set(servers)
     this.#byName = new Map(
-      services.map((config) => [
-        config.name,
-        Object.assign(this.#byName.get(config.name) ?? { members: new Map() }, { config }),
-      ]),
+      services.map((config) => {
+        const before = this.#byName.get(config.name)
+        const grantedAt = before && isDeepStrictEqual(before.config, config) ? before.grantedAt : now
+        return [config.name, { config, grantedAt, members: before?.members ?? new Map() }]
+      }),
     )
     const before = this.#byDigest
     this.#byDigest = new Map(
       this.all().flatMap((service) => service.config.tokens.map((token) => [digest(token), service] as const)),
     )
     for (const [token, { config }] of before) if (!this.#byDigest.has(token)) this.#retired.set(token, config.name)
-    for (const { config, members } of this.all()) {
+    for (const { config, grantedAt, members } of this.all()) {
       for (const [name, member] of members) {
         if (this.#refusal(config, name)) members.delete(name)
-        else member.grant = this.#grant(config, name)
+        else Object.assign(member, { grant: this.#grant(config, name), grantedAt })
       }
     }
   }
@@ -73,7 +77,7 @@ export class Services {
     return this.#byDigest.get(bearerDigest(authorization))
   }
 
-  /** Only to say whose a refused token was. */
+  /** The section that a refused token belonged to before a reload. */
   formerOwner(authorization: string | undefined): string | undefined {
     return this.#retired.peek(bearerDigest(authorization))
   }
@@ -84,12 +88,18 @@ export class Services {
     return config !== undefined && (config.names ?? [section]).includes(name)
   }
 
+  /** What the config allows this name under this section's token, if anything. */
+  grantOf(section: string, name: string): Grant | undefined {
+    const config = this.#byName.get(section)?.config
+    return config && !this.#refusal(config, name) ? this.#grant(config, name) : undefined
+  }
+
   all(): Service[] {
     return [...this.#byName.values()]
   }
 
   /** The member that this service's token speaks for under `wanted`, or else under the section's own name. */
-  claim({ config, members }: Service, wanted: string | undefined): LinkedMember | NameRefusal {
+  claim({ config, grantedAt, members }: Service, wanted: string | undefined): LinkedMember | NameRefusal {
     const name = wanted ?? config.name
     const error = this.#refusal(config, name)
     if (error) return { status: 403, error: wanted === undefined ? `No server id was given. ${error}` : error }
@@ -98,7 +108,8 @@ export class Services {
       if (!idle) return { status: 429, error: `The token of ${config.name} already has ${MAX_NAMES} names linked` }
       members.delete(idle.name)
     }
-    const member = members.get(name) ?? new LinkedMember(config.name, this.#grant(config, name), () => this.#perSecond)
+    const member =
+      members.get(name) ?? new LinkedMember(config.name, this.#grant(config, name), grantedAt, () => this.#perSecond)
     members.delete(name)
     members.set(name, member)
     return member

@@ -1,8 +1,8 @@
 import type { Finding } from '../../base/finding.ts'
+import { Pace } from '../../base/pace.ts'
 
-const HOUR_MS = 3_600_000
-/** This much of what was not used may be used at once. */
-const CREDIT_MS = HOUR_MS / 10
+/** Of an hour's share, this part may be used at once. */
+const CREDIT = 0.1
 
 export type Resource = 'queries' | 'updates' | 'connections'
 
@@ -10,11 +10,15 @@ export type Resource = 'queries' | 'updates' | 'connections'
 export class Allowance {
   /** The whole account's, as last read. */
   limits: Partial<Record<Resource, number>> = {}
-  readonly #share: number
-  readonly #paidAt: Record<Resource, number> = { queries: -Infinity, updates: -Infinity, connections: -Infinity }
+  readonly #paces: Record<Resource, Pace>
 
   constructor(share: number) {
-    this.#share = share
+    const paceOf = (resource: Resource): Pace =>
+      new Pace(() => {
+        const perHour = (this.limits[resource] ?? 0) * share
+        return { perSecond: perHour / 3600, burst: 1 + perHour * CREDIT }
+      })
+    this.#paces = { queries: paceOf('queries'), updates: paceOf('updates'), connections: paceOf('connections') }
   }
 
   get problems(): Finding[] {
@@ -26,16 +30,14 @@ export class Allowance {
   }
 
   spend(resource: Resource): void {
-    const limit = this.limits[resource]
-    if (!limit) return
-    const from = Math.max(this.#paidAt[resource], performance.now() - CREDIT_MS)
-    this.#paidAt[resource] = from + HOUR_MS / (limit * this.#share)
+    if (this.limits[resource]) this.#paces[resource].spend(1, performance.now())
   }
 
   /** Until what was spent is paid for. An open connection need not wait for the next one to be due. */
   waitMs(next: 'query' | 'connection'): number {
-    const { queries, updates, connections } = this.#paidAt
-    return Math.max(0, Math.max(queries, updates, next === 'query' ? -Infinity : connections) - performance.now())
+    const { queries, updates, connections } = this.#paces
+    const paces = next === 'query' ? [queries, updates] : [queries, updates, connections]
+    return Math.max(...paces.map((pace) => pace.waitMs(performance.now())))
   }
 }
 

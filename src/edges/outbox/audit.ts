@@ -2,7 +2,7 @@ import { clauseOf } from '../../base/errors.ts'
 import type { Finding } from '../../base/finding.ts'
 import { type Logger, log } from '../../base/logger.ts'
 import { every, within } from '../../base/timing.ts'
-import type { Hubs } from '../../relay/hubs.ts'
+import type { Relay } from '../../relay/relay.ts'
 import { problemsOf, unchecked } from './drift.ts'
 import { type Entry, isAnnounced, type Survey, survey } from './survey.ts'
 import { type OutboxDatabase, TABLE } from './table.ts'
@@ -45,7 +45,7 @@ export async function inspect(
 export class Audit {
   readonly #database: OutboxDatabase
   readonly #watches: () => readonly Watch[]
-  readonly #hubs: Hubs
+  readonly #relay: Relay
   readonly #logger: Logger
   readonly #timer: NodeJS.Timeout
   readonly #startedAt = performance.now()
@@ -58,10 +58,10 @@ export class Audit {
   #next: Promise<void> | undefined
   #state: 'idle' | 'due' | 'closed' = 'due'
 
-  constructor(database: OutboxDatabase, watches: () => readonly Watch[], hubs: Hubs, logger: Logger, ms = CHECK_MS) {
+  constructor(database: OutboxDatabase, watches: () => readonly Watch[], relay: Relay, logger: Logger, ms = CHECK_MS) {
     this.#database = database
     this.#watches = watches
-    this.#hubs = hubs
+    this.#relay = relay
     this.#logger = logger
     let ticks = 0
     this.#timer = every(ms / HURRY, logger, 'Checking the triggers', () => {
@@ -132,15 +132,18 @@ export class Audit {
     for (const [id, { channel, type, stamp }] of this.#types) {
       const now = next.get(id)
       const isOwed = now ? now.stamp !== undefined && now.stamp !== stamp : stamp === undefined
-      if (isOwed) this.#hubs.get(channel)?.gaps.announce({ reason: 'announced', type }, this.#hubs.clock(), 'outbox')
+      if (isOwed) this.#relay.channels.get(channel)?.gap({ reason: 'announced', type }, { cause: 'outbox' })
       if (!stamp && now?.stamp) log(this.#logger, 'info', `The triggers announce ${type} again`)
     }
     this.#types = next
-    for (const { channel, hearing } of this.#hubs.all()) {
-      const unheard = [...next.values()].filter((state) => state.channel === channel && !state.stamp)
+    for (const [name, channel] of this.#relay.channels) {
+      const unheard = [...next.values()].filter((state) => state.channel === name && !state.stamp)
       const since = Math.min(performance.now(), ...unheard.map(({ soundAt }) => soundAt))
-      const types = unheard.map(({ type }) => type)
-      hearing.lose('triggers', Math.round(performance.now() - since), types)
+      const ms = Math.round(performance.now() - since)
+      channel.setDeaf(
+        'triggers',
+        unheard.map(({ type }) => ({ cause: 'triggers', type, ms })),
+      )
     }
   }
 }

@@ -3,7 +3,7 @@ import { clauseOf } from '../../base/errors.ts'
 import type { Finding } from '../../base/finding.ts'
 import { type Logger, log } from '../../base/logger.ts'
 import { backoff, every, within } from '../../base/timing.ts'
-import type { Hubs } from '../../relay/hubs.ts'
+import type { Relay } from '../../relay/relay.ts'
 import { Audit } from './audit.ts'
 import { Joins } from './joins.ts'
 import { rest } from './polling.ts'
@@ -52,7 +52,7 @@ export class OutboxEdge {
   readonly #database: OutboxDatabase
   readonly #settings: OutboxSettings
   readonly #joins: Joins
-  readonly #hubs: Hubs
+  readonly #relay: Relay
   readonly #logger: Logger
   readonly #stop = new AbortController()
   readonly #stopped: Promise<void>
@@ -67,14 +67,14 @@ export class OutboxEdge {
   #answeredAt = performance.now()
   readonly #watch: NodeJS.Timeout
 
-  constructor(database: OutboxDatabase, settings: OutboxSettings, hubs: Hubs, logger: Logger) {
+  constructor(database: OutboxDatabase, settings: OutboxSettings, relay: Relay, logger: Logger) {
     this.#database = database
     this.#settings = settings
-    this.#hubs = hubs
+    this.#relay = relay
     this.#logger = logger
     this.rejections = new Rejections(logger)
     this.#joins = new Joins(settings.watches, logger)
-    this.audit = new Audit(database, settings.watches, hubs, logger, settings.checkMs)
+    this.audit = new Audit(database, settings.watches, relay, logger, settings.checkMs)
     this.#watch = every(WATCH_MS, logger, 'Watching the outbox', () => this.#reportLag())
     this.#stopped = this.#run(this.#stop.signal)
   }
@@ -97,8 +97,8 @@ export class OutboxEdge {
     clearInterval(this.#watch)
     this.audit.close()
     this.#rejoin()
-    for (const { hearing } of this.#hubs.all())
-      for (const cause of ['standby', 'outbox'] as const) hearing.regain(cause)
+    for (const channel of this.#relay.channels.values())
+      for (const cause of ['standby', 'outbox']) channel.setDeaf(cause, [])
     await within(CLOSE_MS, 'Stopping the outbox', this.#stopped).catch(() => this.#disconnect())
   }
 
@@ -137,11 +137,11 @@ export class OutboxEdge {
 
   #read(table: OutboxTable, stop: AbortSignal): Promise<void> {
     // The last reader may have finished rows that never got here, and stopped before it could say so.
-    if (this.#lastReader !== 'this-relay') this.#announceGap(this.#hubs.clock() - table.idleMs())
+    if (this.#lastReader !== 'this-relay') this.#announceGap(this.#relay.clock() - table.idleMs())
     this.#lastReader = 'this-relay'
     this.#reportLag()
     const reader = new Reader(table, {
-      hubs: this.#hubs,
+      relay: this.#relay,
       logger: this.#logger,
       rejections: this.rejections,
       joins: this.#joins,
@@ -167,17 +167,16 @@ export class OutboxEdge {
     this.#lastReader = 'another'
   }
 
-  #announceGap(lostAt?: number): void {
-    for (const { gaps } of this.#hubs.all()) gaps.announce({ reason: 'announced' }, lostAt, 'outbox')
+  #announceGap(lostAt = this.#relay.clock()): void {
+    for (const channel of this.#relay.channels.values())
+      channel.gap({ reason: 'announced' }, { cause: 'outbox', lostAt })
   }
 
   #reportLag(): void {
     const lag = Math.round(performance.now() - this.#heardUntil)
-    for (const { hearing } of this.#hubs.all()) {
-      if (this.#lastReader === 'another-unheard') hearing.lose('standby', UNHEARD_MS)
-      else hearing.regain('standby')
-      if (lag > BEHIND_MS) hearing.lose('outbox', lag)
-      else hearing.regain('outbox')
+    for (const channel of this.#relay.channels.values()) {
+      channel.setDeaf('standby', this.#lastReader === 'another-unheard' ? [{ cause: 'standby', ms: UNHEARD_MS }] : [])
+      channel.setDeaf('outbox', lag > BEHIND_MS ? [{ cause: 'outbox', ms: lag }] : [])
     }
   }
 

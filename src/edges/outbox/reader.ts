@@ -1,7 +1,8 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises'
 import { type Logger, log } from '../../base/logger.ts'
+import { Pace } from '../../base/pace.ts'
 import { encodedSize } from '../../message/message.ts'
-import type { Hubs } from '../../relay/hubs.ts'
+import type { Relay } from '../../relay/relay.ts'
 import type { Allowance } from './allowance.ts'
 import type { Joins } from './joins.ts'
 import { PollCost, rest } from './polling.ts'
@@ -15,11 +16,11 @@ const SLICE_MS = 2
 /** Of routing, before the database hears from this reader again. Rows that are left are read anew. */
 const ROUND_MS = 500
 /** 4 MB or 25,000 rows a second, whichever comes first: a pace that members on a modest network can take. */
-const PACE = { bytesPerMs: 4000, minBytes: 160, burstMs: 100 }
+const BYTES = { perSecond: 4_000_000, burst: 400_000, leastForRow: 160 }
 const COUNT_MS = 5000
 
 export interface ReaderParts {
-  readonly hubs: Hubs
+  readonly relay: Relay
   readonly logger: Logger
   readonly rejections: Rejections
   readonly joins: Joins
@@ -38,13 +39,12 @@ export class Reader {
   readonly #speaker: Speaker
   #batch = BATCH.max
   #countedAt = -Infinity
-  /** When the rows so far are paid for, at the pace. */
-  #paidAt = 0
+  readonly #pace = new Pace(() => BYTES)
 
   constructor(table: OutboxTable, parts: ReaderParts) {
     this.#table = table
     this.#parts = parts
-    this.#speaker = new Speaker(parts.hubs)
+    this.#speaker = new Speaker(parts.relay)
   }
 
   /** Until it is stopped, or the table fails. `working` is called after each whole round. */
@@ -68,14 +68,14 @@ export class Reader {
   }
 
   async #round(stop: AbortSignal, cost: PollCost): Promise<void> {
-    const { hubs, logger, rejections, joins } = this.#parts
+    const { relay, logger, rejections, joins } = this.#parts
     this.#speaker.syncChannels()
     const readAt = performance.now()
     const { rows, loss } = await this.#table.read(this.#batch)
     if (rows.length < BATCH.min) cost.add(performance.now() - readAt)
     if (loss) {
       log(logger, 'warn', `${loss}, so the outbox announces a gap`)
-      for (const { gaps } of hubs.all()) gaps.announce({ reason: 'announced' }, hubs.clock(), 'outbox')
+      for (const channel of relay.channels.values()) channel.gap({ reason: 'announced' }, { cause: 'outbox' })
     }
     const routed = await this.#route(rows, await joins.expand(this.#table, rows), stop)
     if (rows.length < this.#batch && routed.length === rows.length) this.drainedAt = readAt
@@ -102,7 +102,7 @@ export class Reader {
     let sliceStarted = started
     for (const row of rows) {
       const now = performance.now()
-      const ahead = this.#paidAt - now - PACE.burstMs
+      const ahead = this.#pace.waitMs(now)
       if (ahead > SLICE_MS || now - sliceStarted > SLICE_MS) {
         await (ahead > SLICE_MS ? sleep(ahead) : nextTurn())
         sliceStarted = performance.now()
@@ -110,7 +110,7 @@ export class Reader {
       if (stop.aborted || (routed.length > 0 && now - started > ROUND_MS)) break
       for (const each of joined.get(row) ?? [row]) {
         const bytes = this.#publish({ ...each, channel: each.channel.toLowerCase() })
-        this.#paidAt = Math.max(this.#paidAt, now) + Math.max(PACE.minBytes, bytes) / PACE.bytesPerMs
+        this.#pace.spend(Math.max(BYTES.leastForRow, bytes), now)
       }
       routed.push(row)
     }
@@ -118,7 +118,7 @@ export class Reader {
   }
 
   #publish(row: Row): number {
-    const message = messageOf(row, this.#parts.hubs.router.channels)
+    const message = messageOf(row, this.#parts.relay.channels)
     if (typeof message === 'string') {
       this.#parts.rejections.add(row, message)
       return 0

@@ -17,7 +17,7 @@ const REASONS = {
 type Reason = keyof typeof REASONS
 
 /** The message that a row stands for, or why it has none. */
-export function messageOf({ channel, type, payload }: Row, channels: ReadonlySet<string>): Message | Reason {
+export function messageOf({ channel, type, payload }: Row, channels: ReadonlyMap<string, unknown>): Message | Reason {
   if (!channels.has(channel)) return 'channel'
   if (isBlank(type)) return 'blank'
   if (isReserved(type) && type !== GAP) return 'reserved'

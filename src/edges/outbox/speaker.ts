@@ -1,43 +1,41 @@
+import { randomUUID } from 'node:crypto'
 import type { Message } from '../../message/message.ts'
 import { OUTBOX_ORIGIN } from '../../message/reserved.ts'
-import { labelOf, type Source } from '../../relay/envelope.ts'
-import type { Hub } from '../../relay/hub.ts'
-import type { Hubs } from '../../relay/hubs.ts'
-import type { Session } from '../../relay/session.ts'
+import type { Channel } from '../../relay/channel.ts'
+import { enveloped, type Source } from '../../relay/envelope.ts'
+import type { Relay } from '../../relay/relay.ts'
+import type { Session, Traits } from '../../relay/session.ts'
+
+const TRAITS: Traits = { track: true, publishOnly: true, shared: true, leaving: false }
 
 /** The member called `database`, on each of the relay's channels, for one turn as the reader. */
 export class Speaker implements Source {
   readonly kind = 'outbox'
   readonly name = OUTBOX_ORIGIN
-  readonly #hubs: Hubs
-  readonly #sessions = new Map<Hub, Session>()
+  readonly #relay: Relay
+  readonly #id = randomUUID()
+  readonly #sessions = new WeakMap<Channel, Session>()
 
-  constructor(hubs: Hubs) {
-    this.#hubs = hubs
+  constructor(relay: Relay) {
+    this.#relay = relay
   }
 
-  /** Follows the relay's channels. */
+  /** Joins the channels that are new. */
   syncChannels(): void {
-    const hubs = this.#hubs.all()
-    for (const hub of hubs) if (!this.#sessions.has(hub)) this.#sessions.set(hub, hub.attach(OUTBOX_ORIGIN))
-    for (const hub of this.#sessions.keys()) if (!hubs.includes(hub)) this.#sessions.delete(hub)
+    for (const channel of this.#relay.channels.values())
+      if (!this.#sessions.has(channel)) this.#sessions.set(channel, channel.join('outbox', this.name, this.#id, TRAITS))
   }
 
-  publish(channel: string, message: Message): void {
-    const hub = this.#hubs.get(channel) as Hub
-    if (!this.#sessions.has(hub)) this.syncChannels()
-    const session = this.#sessions.get(hub)
-    this.#hubs.router.route({
-      channel,
-      data: message.encode(),
-      from: this,
-      sender: this.name,
-      label: labelOf(message),
-      session,
-    })
+  publish(name: string, message: Message): void {
+    const channel = this.#relay.channels.get(name) as Channel
+    if (!this.#sessions.has(channel)) this.syncChannels()
+    channel.publish(enveloped(name, message, this, this.#sessions.get(channel)))
   }
 
   close(): void {
-    for (const [hub, session] of this.#sessions) hub.sessions.remove(session)
+    for (const channel of this.#relay.channels.values()) {
+      const session = this.#sessions.get(channel)
+      if (session) channel.leave(session, 'goodbye')
+    }
   }
 }

@@ -1,12 +1,13 @@
 import { type Address, formatAddress } from '../../base/address.ts'
 import { isOutOfFiles, reasonOf } from '../../base/errors.ts'
 import { clip } from '../../base/text.ts'
-import { HEARTBEAT } from '../../message/reserved.ts'
 import { MAX_SERVERBOUND_DATA } from '../../protocol/channels.ts'
 import { ProtocolError } from '../../protocol/fields.ts'
 import { OnlineMode, UnsupportedVersion } from '../../protocol/login.ts'
-import { type Carrier, CarrierPool } from '../../relay/carrier-pool.ts'
-import { type Endpoint, type Envelope, labelled, type Outcome } from '../../relay/envelope.ts'
+import type { Outcome } from '../../relay/delivery.ts'
+import { type Envelope, labelled } from '../../relay/envelope.ts'
+import type { Receiver } from '../pipes/receivers.ts'
+import { type Carrier, CarrierPool } from './carrier-pool.ts'
 import type { ProxyContext } from './context.ts'
 
 export const TOO_MANY_CONNECTIONS = 'The network has too many connections. Try again in a moment.'
@@ -15,7 +16,7 @@ const MAX_UNKNOWN_VERSIONS = 16
 const UNREAD = new Uint8Array()
 
 /** One real server: an endpoint of the bus, and what the relay has seen of it. */
-export class Backend implements Endpoint {
+export class Backend implements Receiver {
   readonly kind = 'backend'
   name: string
   /** As the config spells it. */
@@ -50,16 +51,15 @@ export class Backend implements Endpoint {
       // StoneLib's relay passes all that a gateway sends through one player of each other backend, unpaced.
       sharedBudget: gateway,
       copier: context.copier,
-      settled: (envelope, outcome) => context.router.settle(envelope, this, outcome),
+      settled: (envelope, outcome) => context.router.receivers.settle(envelope, this, outcome),
     })
   }
 
   deliver(envelope: Envelope): Outcome {
-    // StoneLib ignores heartbeats, and a large fleet's would use up a carrier's budget.
-    if (envelope.label?.message.type === HEARTBEAT && !this.#tracked.has(envelope.channel)) return 'not-subscribed'
     return envelope.data.length > MAX_SERVERBOUND_DATA ? 'too-large' : this.pool.deliver(envelope)
   }
 
+  /** StoneLib ignores heartbeats, and a large fleet's would use up a carrier's budget. */
   tracks(channel: string): boolean {
     return this.pool.players > 0 && this.#tracked.has(channel)
   }
@@ -91,7 +91,7 @@ export class Backend implements Endpoint {
 
   dropped(channel: string, reason: 'from-client' | 'too-large', player: string | undefined): void {
     const blamed = reason === 'from-client' ? ({ from: 'client', player } as const) : { from: this }
-    this.#context.router.settle({ channel, data: UNREAD, ...blamed, sender: this.name }, this, reason)
+    this.#context.router.receivers.settle({ channel, data: UNREAD, ...blamed, sender: this.name }, this, reason)
   }
 
   announced(channels: string[], listens: boolean): void {

@@ -5,8 +5,8 @@ import { type Logger, QuietLog } from '../../base/logger.ts'
 import { PluginFrames } from '../../protocol/frames.ts'
 import { BUILT_IN_IDS, type PacketIds } from '../../protocol/versions.ts'
 import type { Envelope } from '../../relay/envelope.ts'
-import { Copier } from '../../relay/fair-queue.ts'
-import type { Router } from '../../relay/router.ts'
+import type { BackendRouter } from '../pipes/backends.ts'
+import { Copier } from './fair-queue.ts'
 import { Flusher } from './flusher.ts'
 import { DEFAULT_LIMITS, type Limits } from './limits.ts'
 import { Memory } from './memory.ts'
@@ -20,7 +20,7 @@ export const SOCKET_OPTIONS = { noDelay: true, keepAlive: true, keepAliveInitial
 
 /** The settings and totals that all of an edge's backends and sessions go by. */
 export class ProxyContext {
-  readonly router: Router
+  readonly router: BackendRouter
   readonly log: QuietLog
   proxy: ProxyKind = 'velocity'
   limits: Limits = DEFAULT_LIMITS
@@ -32,7 +32,7 @@ export class ProxyContext {
   outOfFilesAt = -Infinity
   readonly #frames = new WeakMap<Envelope, PluginFrames>()
 
-  constructor(router: Router, logger: Logger) {
+  constructor(router: BackendRouter, logger: Logger) {
     this.router = router
     this.log = new QuietLog(logger)
   }

@@ -1,10 +1,11 @@
 import { CraftbusError } from '../../base/errors.ts'
-import type { Logger } from '../../base/logger.ts'
+import { type Logger, QuietLog } from '../../base/logger.ts'
 import { applyPlans } from '../../base/ports.ts'
-import type { Delivery, Endpoint, Envelope } from '../../relay/envelope.ts'
-import type { ProxyServer, Route } from '../../relay/proxy-message-relay.ts'
-import { Router } from '../../relay/router.ts'
+import type { Envelope } from '../../relay/envelope.ts'
+import { Observers } from '../../relay/observers.ts'
+import { Receivers } from '../pipes/receivers.ts'
 import { ProxyEdge, type ProxyOptions } from './proxy-edge.ts'
+import type { ProxyServer, Route } from './proxy-message-relay.ts'
 
 export interface InlineProxyOptions extends ProxyOptions {
   /** Default: `console`. */
@@ -14,17 +15,22 @@ export interface InlineProxyOptions extends ProxyOptions {
 /** A TCP pass-through with a port for each backend. It touches only plugin messages on intercepted channels. */
 export class InlineProxy implements ProxyServer {
   /** @internal */
-  readonly router: Router
+  readonly observers: Observers
+  /** @internal */
+  readonly receivers: Receivers
   /** @internal */
   readonly edge: ProxyEdge
   readonly #options: InlineProxyOptions
+  readonly #channels = new Set<string>()
   readonly #routes = new Map<string, Route>()
 
   constructor(options: InlineProxyOptions) {
     const logger = options.logger ?? console
     this.#options = options
-    this.router = new Router(logger, (envelope, backends) => this.#route(envelope, [...backends] as Endpoint[]))
-    this.edge = new ProxyEdge(this.router, logger)
+    this.observers = new Observers(new QuietLog(logger))
+    this.receivers = new Receivers(this.observers, logger)
+    const router = { channels: this.#channels, receivers: this.receivers, route: this.#route.bind(this) }
+    this.edge = new ProxyEdge(router, logger)
   }
 
   /** Binds every listener, or none. */
@@ -43,22 +49,25 @@ export class InlineProxy implements ProxyServer {
       throw new CraftbusError('INVALID_CHANNEL', problem)
     }
     this.#routes.set(channel, route)
-    this.router.channels.add(channel)
+    this.#channels.add(channel)
     this.edge.registerChannels()
     return () => {
       this.#routes.delete(channel)
-      this.router.channels.delete(channel)
+      this.#channels.delete(channel)
     }
   }
 
   /** Stops accepting, waits up to `drainMs` for players to leave, then ends the connections that are left. */
   async close({ drainMs = 0 }: { drainMs?: number } = {}): Promise<void> {
     await this.edge.close(drainMs)
-    this.router.close()
+    this.receivers.log.close()
   }
 
-  #route(envelope: Envelope, endpoints: Endpoint[]): Delivery[] {
+  #route(envelope: Envelope): void {
+    const endpoints = [...this.receivers]
     const outcomes = this.#routes.get(envelope.channel)?.(envelope, endpoints) ?? []
-    return endpoints.flatMap((to, index) => (outcomes[index] ? { to, outcome: outcomes[index] } : []))
+    const deliveries = endpoints.flatMap((to, index) => (outcomes[index] ? { to, outcome: outcomes[index] } : []))
+    this.receivers.logDrops(envelope, deliveries)
+    this.observers.tell((observer) => observer.routed?.(envelope, deliveries))
   }
 }

@@ -6,7 +6,7 @@ import { type Plan, Port } from '../../base/ports.ts'
 import { type Deferred, deferred } from '../../base/timing.ts'
 import { loginDisconnect, UNCOMPRESSED } from '../../protocol/frames.ts'
 import { BUILT_IN_IDS, type PacketIds } from '../../protocol/versions.ts'
-import type { Router } from '../../relay/router.ts'
+import type { BackendRouter } from '../pipes/backends.ts'
 import { allowList } from './allow-list.ts'
 import { Backend, TOO_MANY_CONNECTIONS } from './backend.ts'
 import { ProxyContext, type ProxyKind, SOCKET_OPTIONS } from './context.ts'
@@ -54,14 +54,13 @@ export class ProxyEdge {
     reached: (backend, address) => this.#reached(backend, address),
     closed: (session) => {
       this.sessions.delete(session)
-      this.context.router.players = this.sessions.size
       if (this.sessions.size === 0) this.#emptied?.resolve()
       if (this.#retired.has(session.backend)) this.#dropIfEmpty(session.backend)
     },
   }
   #emptied: Deferred<void> | undefined
 
-  constructor(router: Router, logger: Logger) {
+  constructor(router: BackendRouter, logger: Logger) {
     this.context = new ProxyContext(router, logger)
   }
 
@@ -191,6 +190,6 @@ export class ProxyEdge {
       socket.on('error', () => {}).resume()
       socket.end(loginDisconnect(this.context.withFallback(TOO_MANY_CONNECTIONS), UNCOMPRESSED))
       setTimeout(() => socket.destroy(), FULL_LINGER_MS).unref()
-    } else this.context.router.players = this.sessions.add(new Session(socket, backend, this.context, this.#owner)).size
+    } else this.sessions.add(new Session(socket, backend, this.context, this.#owner))
   }
 }

@@ -84,6 +84,15 @@ function* checkMessages({ backends, refusedMessages = [], broker }: Facts): Gene
       fix: `craftbus tap shows such messages. Correct the sender, or services.${name}.`,
     }
   }
+  for (const [name, members] of refused('over-quota')) {
+    yield {
+      id: `over-quota/${name}`,
+      level: 'fault',
+      members,
+      cause: `In the last ten minutes, ${clip(members.join(', '), 300)} had more requests or saves open than the relay keeps.`,
+      fix: 'Look there for requests that are never answered, or saves that never end.',
+    }
+  }
 }
 
 function* checkServerIds(facts: Facts): Generator<Finding> {

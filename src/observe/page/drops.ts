@@ -5,6 +5,7 @@ import { byId, fill, html, setText } from './dom.ts'
 /** Someone tried what they may not. */
 const SECURITY: Record<string, (name: string) => string> = {
   'from-client': (name) => `forged by players on ${name}`,
+  'over-quota': (name) => `refused from ${name}, which has too many requests or saves open`,
   'not-allowed': (name) => `refused from ${name}, whose token does not allow it`,
   'wrong-token': (name) => `refused from ${name}, whose token is wrong`,
 }

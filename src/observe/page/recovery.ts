@@ -7,6 +7,7 @@ const GAPS: Record<GapCount['cause'], string> = {
   'fell-behind': 'a member could not resume, as the relay had dropped what it missed',
   broker: 'the relay connected to the broker, and had not heard it before that',
   outbox: 'the outbox was down, or another relay had been reading it',
+  'state-file': 'the relay started from a state file that was older than another relay’s run',
   silent: 'a member vanished, and may have left changes unannounced',
   missed: "some of a member's messages were lost",
   restarted: 'a member restarted without a goodbye',

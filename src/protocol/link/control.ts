@@ -8,6 +8,9 @@ export const SUBPROTOCOL = 'craftbus.v1'
 /** For this long a sender holds a message, and a relay keeps it and the place of a link that has ended. */
 export const RESUME_MS = 60_000
 
+/** A client leaves out a list of request types whose JSON is longer. */
+export const MAX_RESPONDS_LENGTH = 32_768
+
 /** Each holds percent-encoded UTF-8. */
 export const HEADERS = {
   name: 'craftbus-name',
@@ -41,6 +44,8 @@ export interface Subscribe {
   /** Whether it is among the others' members, and is told of them. */
   track?: boolean | undefined
   responds?: string[] | undefined
+  /** The types that the member has used, for a relay that does not know it. */
+  used?: { published: string[]; updated: string[] } | undefined
 }
 
 export type ToRelay =
@@ -50,7 +55,8 @@ export type ToRelay =
 
 /** What a stream holds besides messages. */
 export type News =
-  | ({ op: 'gap' } & Gap)
+  /** `doubted` says that caches have re-read already, after a `craftbus:doubt`. */
+  | ({ op: 'gap'; doubted?: true } & Gap)
   /** `left` comes first. After `settled`, a member that has not been named since the subscription is gone. */
   | { op: 'members'; left: string[]; joined: string[]; settled?: true | undefined }
   | { op: 'deaf'; deaf: Deafness[] }
@@ -77,6 +83,6 @@ export type ToMember =
       /** Part of the whole list, ahead of a `subscribed` that does not resume. */
       | { op: 'present'; names: string[] }
       | { op: 'confirmed'; confirmed: number; offset: number }
-      | { op: 'refused'; reason: 'malformed' | 'not-allowed'; type?: string | undefined; message: string }
+      | { op: 'refused'; reason: string; type?: string | undefined; message: string }
       | { op: 'warning'; message: string }
     ))

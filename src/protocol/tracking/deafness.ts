@@ -11,7 +11,7 @@ export interface Deafness {
 /** A relay repeats its notice this often. */
 export const NOTICE_MS = 2000
 /** Past the silence that makes a dead relay a gap, so that nothing passes for fresh in between. */
-const NOTICE_LASTS_MS = 15_000
+export const NOTICE_LASTS_MS = 15_000
 const MAX_SOURCES = 1000
 /** A notice with more stands for every type. */
 const MAX_IN_NOTICE = 16
@@ -22,6 +22,17 @@ export function deafNotice(from: string, deaf: Deafness[]): Message {
   const longest = deaf.toSorted((a, b) => b.ms - a.ms).slice(0, 1)
   const told = deaf.length > MAX_IN_NOTICE ? longest.map(({ cause, ms }) => ({ cause, ms })) : deaf
   return new Message(DEAF, RELAY_ORIGIN, JSON.stringify({ from, deaf: told }))
+}
+
+/** Undefined for a payload that is malformed. */
+export function readDeafNotice(payload: string): { from: string; deaf: Deafness[] } | undefined {
+  try {
+    const { from, deaf } = JSON.parse(payload) as { from: unknown; deaf: Deafness[] }
+    const list = deaf.map(({ cause, type, ms }) => ({ cause: String(cause), type: type?.toString(), ms: +ms || 0 }))
+    return { from: String(from), deaf: list }
+  } catch {
+    return undefined
+  }
 }
 
 /** What cannot be heard, by who says so. It has no clock. */
@@ -35,17 +46,6 @@ export class DeafSpots {
     if (spots.length === 0) this.#bySource.delete(source)
     else if (before.length > 0 || this.#bySource.size < MAX_SOURCES) this.#bySource.set(source, { spots, until })
     return nameOf(before) !== nameOf(spots)
-  }
-
-  /** Takes the payload of a relay's notice, and ignores one that is malformed. */
-  hear(notice: string, now: number): boolean {
-    try {
-      const { from, deaf } = JSON.parse(notice) as { from: unknown; deaf: Deafness[] }
-      const list = deaf.map(({ cause, type, ms }) => ({ cause: String(cause), type: type?.toString(), ms: +ms || 0 }))
-      return this.set(String(from), list, now, now + NOTICE_LASTS_MS)
-    } catch {
-      return false
-    }
   }
 
   /** Forgets the notices that were not repeated. True if there were any. */
@@ -63,9 +63,13 @@ export class DeafSpots {
     return earliest
   }
 
-  list(now: number): Deafness[] {
-    return [...this.#bySource.values()].flatMap(({ spots }) =>
-      spots.map(({ cause, type, since }) => ({ cause, type, ms: Math.round(now - since) })),
+  list(now: number, sources: Iterable<string> = this.#bySource.keys()): Deafness[] {
+    return [...sources].flatMap((source) =>
+      (this.#bySource.get(source)?.spots ?? []).map(({ cause, type, since }) => ({
+        cause,
+        type,
+        ms: Math.round(now - since),
+      })),
     )
   }
 }

@@ -11,7 +11,6 @@ export const ROLL_CALL_PAUSE_MS = 1000
 const SHARED = 'shared'
 /** A longer list is left out, and its member taken for one that may handle any type. */
 const MAX_RESPONDS_LENGTH = 400
-export const BUS_LENGTH = 16
 
 /** What a heartbeat says of its run. */
 export interface Traits {
@@ -19,8 +18,6 @@ export interface Traits {
   shared: boolean
   /** A relay speaks for it, and announces its losses and its death. */
   relayed?: boolean
-  /** Every relay gives one bus the same. */
-  bus?: string | undefined
   /** The types of request that it handles, if it says. */
   responds?: readonly string[] | undefined
 }
@@ -40,9 +37,9 @@ export function numbered(run: Trailer, message: Message, size = encodedSize(mess
   return withTrailer(message, size, run)
 }
 
-export function heartbeat(run: Trailer, origin: string, { shared, relayed, bus, responds }: Traits): Buffer {
+export function heartbeat(run: Trailer, origin: string, { shared, relayed, responds }: Traits): Buffer {
   const listed = JSON.stringify(responds ?? null).length <= MAX_RESPONDS_LENGTH ? responds : undefined
-  const payload = relayed ? JSON.stringify({ shared, relayed, bus, responds: listed }) : shared ? SHARED : ''
+  const payload = relayed ? JSON.stringify({ shared, relayed, responds: listed }) : shared ? SHARED : ''
   return repeat(run, new Message(HEARTBEAT, origin, payload))
 }
 
@@ -53,12 +50,11 @@ export function goodbye(run: Trailer, origin: string): Buffer {
 export function readTraits(payload: string): Traits {
   if (!payload.startsWith('{')) return { shared: payload === SHARED }
   try {
-    const { shared, relayed, bus, responds } = JSON.parse(payload)
+    const { shared, relayed, responds } = JSON.parse(payload)
     return {
       shared: shared === true,
       relayed: relayed === true,
-      bus: typeof bus === 'string' && bus.length === BUS_LENGTH ? bus : undefined,
-      responds: Array.isArray(responds) ? responds : undefined,
+      responds: Array.isArray(responds) && payload.length <= 2 * MAX_RESPONDS_LENGTH ? responds : undefined,
     }
   } catch {
     return { shared: false }

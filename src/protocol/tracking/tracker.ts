@@ -41,8 +41,8 @@ export interface Run {
 interface TrackerEvents {
   gap(gap: Gap): void
   duplicate(serverId: string): void
-  join(serverId: string): void
-  leave(serverId: string): void
+  join?(serverId: string): void
+  leave?(serverId: string): void
 }
 
 /** The member that is listening. A relay is none. */
@@ -116,6 +116,14 @@ export class Tracker {
     return id !== this.#self?.serverId && id !== RELAY_ORIGIN && (this.#byOrigin.get(id)?.some(isAlive) ?? false)
   }
 
+  runs(): IterableIterator<Run> {
+    return this.#runs.values()
+  }
+
+  find(run: string, origin: string): Run | undefined {
+    return this.#runs.get(keyOf(run, origin))
+  }
+
   /** Those that are alive. */
   runsOf(id: string): Run[] {
     return this.#byOrigin.get(id)?.filter(isAlive) ?? []
@@ -168,7 +176,7 @@ export class Tracker {
     if (state === 'alive') this.#ended.delete(run)
     else this.#ended.add(run)
     this.#watched.add(run)
-    if (this.isMember(origin) !== wasMember) this.#events[wasMember ? 'leave' : 'join'](origin)
+    if (this.isMember(origin) !== wasMember) this.#events[wasMember ? 'leave' : 'join']?.(origin)
   }
 
   #add(id: string, origin: string, firstNumber: number, now: number): Run {

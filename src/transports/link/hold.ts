@@ -6,17 +6,19 @@ import { RESUME_MS } from '../../protocol/link/control.ts'
 import { BATCH_BYTES, BatchReader, writeChannel } from '../../protocol/link/frames.ts'
 
 export const MAX_HELD_BYTES = 16 * 1024 * 1024
-/** Written and not confirmed. The rest waits here, where it can still be withdrawn, and survives a relay's death. */
+/** The most that is written and not confirmed. Messages that wait here can still be withdrawn, and survive a relay's death. */
 const WINDOW_BYTES = 1024 * 1024
+/** On one link, so that a hold that stays full is not a gap for each message that it refuses. */
+const NOTICE_PAUSE_MS = 1000
 
 interface Batch {
-  /** A function makes a message that depends on when it is written, or nothing once it is no longer wanted. */
+  /** A frame, or a function that makes a message at the time of writing. It makes none for a withdrawn request. */
   content: Buffer | ((now: number) => Message | undefined)
   bytes: number
   count: number
-  /** Of those, the ones whose loss is a gap. */
+  /** How many of the batch's messages are a gap if they are lost. */
   owed: number
-  /** When its last message was published. For a notice of loss, when the last lost message was. */
+  /** When the batch's last message was published. For a notice of loss, when the last lost message was published. */
   at: number
   isNotice?: true
 }
@@ -31,7 +33,9 @@ export class Hold {
   #bytes = 0
   #writtenBytes = 0
   #confirmed = 0
+  /** When the newest lost message was published, until the relay is told of it. */
   #lostAt: number | undefined
+  #noticeDueAt = -Infinity
 
   constructor(channel: string, serverId: string) {
     this.#channel = channel
@@ -42,7 +46,7 @@ export class Hold {
     return this.#bytes === 0 && this.#lostAt === undefined
   }
 
-  /** The messages whose loss would be a gap. */
+  /** How many of the held messages would be a gap if they were lost. */
   get owed(): number {
     const batches = [...this.#written.toArray(), ...this.#waiting.toArray()]
     return batches.reduce((sum, { owed }) => sum + owed, this.#open.owed)
@@ -52,7 +56,12 @@ export class Hold {
     return this.#bytes + size <= MAX_HELD_BYTES
   }
 
-  /** True once the batch that it joined is full, and should be sealed. */
+  /** For a message that was not taken, and whose receivers are owed a gap. */
+  lose(now: number): void {
+    this.#lostAt = now
+  }
+
+  /** True once the batch that the message joined is full, and should be sealed. */
   add(message: Message, size: number): boolean {
     const open = this.#open
     const { type } = message
@@ -80,7 +89,7 @@ export class Hold {
   /** The next frame to write, unless too much is waiting to be confirmed. */
   next(now: number): Buffer | undefined {
     while (this.#writtenBytes < WINDOW_BYTES) {
-      const batch = this.#takeNotice() ?? this.#waiting.shift()
+      const batch = this.#takeNotice(now) ?? this.#waiting.shift()
       if (!batch) break
       const content = typeof batch.content === 'function' ? batch.content(now) : batch.content
       if (content) {
@@ -93,7 +102,7 @@ export class Hold {
     return undefined
   }
 
-  /** The relay has had this many in all. True if that is news. */
+  /** The relay has had `total` messages in all. True if that is more than it had confirmed. */
   confirm(total: number): boolean {
     const isNews = total > this.#confirmed
     for (let batch = this.#written.at(0); batch && total > this.#confirmed; batch = this.#written.at(0)) {
@@ -109,8 +118,9 @@ export class Hold {
     return isNews
   }
 
-  /** On a new link to a relay that knows this member: what it has not had is written again. */
+  /** On a new link to a relay that knows this member: the messages that the relay has not had are written again. */
   resume(confirmed: number): void {
+    this.#noticeDueAt = -Infinity
     this.confirm(confirmed)
     for (const batch of this.#waiting.toArray()) this.#written.push(batch)
     this.#waiting = this.#written
@@ -119,10 +129,11 @@ export class Hold {
   }
 
   /**
-   * On a link to a relay that does not know this member. What was written to another may have been delivered, so it
-   * is dropped, and not written twice. Returns how many messages that was.
+   * On a link to a relay that does not know this member. Messages that were written to an earlier relay may have been
+   * delivered, so they are dropped instead of written twice. Returns their number.
    */
   restart(): number {
+    this.#noticeDueAt = -Infinity
     this.#confirmed = 0
     this.#writtenBytes = 0
     return this.#drop(this.#written, () => true)
@@ -144,12 +155,13 @@ export class Hold {
     return lost
   }
 
-  #takeNotice(): Batch | undefined {
+  #takeNotice(now: number): Batch | undefined {
     const at = this.#lostAt
-    if (at === undefined) return undefined
+    if (at === undefined || now < this.#noticeDueAt) return undefined
     this.#lostAt = undefined
+    this.#noticeDueAt = now + NOTICE_PAUSE_MS
     this.#bytes++
-    const content = (now: number): Message => new Message(LOST, this.#serverId, String(Math.floor(now - at)))
+    const content = (time: number): Message => new Message(LOST, this.#serverId, String(Math.floor(time - at)))
     return { content, bytes: 1, count: 1, owed: 0, at, isNotice: true }
   }
 

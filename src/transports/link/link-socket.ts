@@ -1,9 +1,9 @@
-// What a subscription needs of its connections, which the simulation also provides.
+// What a subscription needs of its connections, which the memory network also provides.
 import type { Dialled } from '../redialler.ts'
 
 /** One WebSocket to a relay. It has opened once the first frame has come. */
 export interface LinkSocket extends Dialled {
-  /** False from the moment that it starts to close. */
+  /** False from the moment that the socket starts to close. */
   readonly writable: boolean
   send(frame: Buffer | string): void
   /** The pong follows all that the relay had for this link when the ping came. */
@@ -16,7 +16,7 @@ export interface SocketEvents {
 }
 
 export interface Relay {
-  /** For the log. */
+  /** How the log calls this relay. */
   readonly name: string
   dial(events: SocketEvents): LinkSocket
 }

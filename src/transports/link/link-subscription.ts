@@ -2,21 +2,25 @@ import { CraftbusError, reasonOf } from '../../base/errors.ts'
 import { log, QuietLog } from '../../base/logger.ts'
 import { count } from '../../base/text.ts'
 import { type Deferred, deferred, within } from '../../base/timing.ts'
-import type { Attempt, Member, Subscription, Write } from '../../bus/transport.ts'
+import type { Attempt, IfUnsent, Member, Subscription, Write } from '../../bus/transport.ts'
 import { encodedSize, MAX_MESSAGE_BYTES, Message, tooLarge } from '../../message/message.ts'
 import { type Addressed, CANCEL, requestOf } from '../../message/reserved.ts'
-import { RESUME_MS, type Subscribed, type ToMember, type ToRelay } from '../../protocol/link/control.ts'
-import { BatchReader, MAX_FRAME_BYTES } from '../../protocol/link/frames.ts'
+import {
+  MAX_RESPONDS_LENGTH,
+  RESUME_MS,
+  type Subscribed,
+  type ToMember,
+  type ToRelay,
+} from '../../protocol/link/control.ts'
+import { BatchReader } from '../../protocol/link/frames.ts'
 import { channelRefusal, type Grant, messageRefusal } from '../../protocol/link/grant.ts'
+import { entryFor, publishedType } from '../../protocol/link/used-types.ts'
 import { PING_MS, Redialler } from '../redialler.ts'
 import { refuse } from '../refusal.ts'
 import { Hold, MAX_HELD_BYTES } from './hold.ts'
 import type { LinkSocket, Relay, SocketEvents } from './link-socket.ts'
 import { Reception } from './reception.ts'
 import { Saves } from './saves.ts'
-
-/** A longer list of request types is not sent, and the relay then takes the member for one that may handle any. */
-const MAX_RESPONDS_LENGTH = MAX_FRAME_BYTES / 4
 
 interface Link {
   readonly socket: LinkSocket
@@ -39,12 +43,16 @@ export class LinkSubscription implements Subscription {
   #responds = ''
   #flushing: 'idle' | 'due' = 'idle'
   #progress: Deferred<void> | undefined
-  /** Those that are still wanted. */
+  /** The ids of the requests whose callers still wait. */
   readonly #requests = new Set<string>()
+  /** The types that caches re-read if this member dies. A relay that does not know the member has to be told them. */
+  readonly #used = { published: new Set<string>(), updated: new Set<string>() }
+  readonly #closed: (() => void) | undefined
   readonly #saves = new Saves(this, () => this.#ping())
 
-  constructor(relays: readonly Relay[], member: Member) {
+  constructor(relays: readonly Relay[], member: Member, closed?: () => void) {
     this.#member = member
+    this.#closed = closed
     this.#hold = new Hold(member.channel, member.serverId)
     this.#reception = new Reception(member)
     this.#log = new QuietLog(member.logger)
@@ -81,10 +89,15 @@ export class LinkSubscription implements Subscription {
     return this.#grant?.publishOnly ? -Infinity : Math.min(this.#heardUntil, this.#reception.deaf.since(type))
   }
 
-  send(message: Message): Attempt {
+  send(message: Message, ifUnsent: IfUnsent): Attempt {
     const size = encodedSize(message)
     const attempt = this.#admit(message, size)
+    if (attempt === 'refused') return attempt
+    const { published } = this.#used
+    const type = !published.has(message.type) && publishedType(message)
+    if (type) published.add(entryFor(published, type))
     if (attempt === 'sent') this.#add(message, size)
+    else if (ifUnsent === 'lost') this.#hold.lose(performance.now())
     return attempt
   }
 
@@ -109,7 +122,9 @@ export class LinkSubscription implements Subscription {
 
   beginWrite(announcement: Message): Write {
     const allowed = !this.#grant || !messageRefusal(this.#grant, announcement)
-    return (allowed && this.#saves.begin(announcement)) || { told: undefined, announce: () => this.send(announcement) }
+    if (allowed) this.#used.updated.add(entryFor(this.#used.updated, announcement.type))
+    const write = allowed && this.#saves.begin(announcement)
+    return write || { told: undefined, announce: () => this.send(announcement, 'handled') }
   }
 
   requestTypesChanged(): void {
@@ -128,7 +143,7 @@ export class LinkSubscription implements Subscription {
   async close(flushMs: number): Promise<void> {
     const { channel, logger } = this.#member
     try {
-      this.#flush()
+      this.flush()
       while (this.connected ? !this.#hold.isEmpty : this.#hold.owed > 0) {
         this.#progress = deferred()
         if (this.connected) this.#ping().catch(() => {})
@@ -146,6 +161,20 @@ export class LinkSubscription implements Subscription {
     this.#link = undefined
     this.#redialler.stop()?.destroy()
     this.#log.close()
+    this.#closed?.()
+  }
+
+  dialNow(): void {
+    this.#redialler.dialNow()
+  }
+
+  /** Writes the held messages that the link can take now. */
+  flush(): void {
+    const now = performance.now()
+    this.#hold.seal(now)
+    const link = this.#link
+    if (link?.state !== 'subscribed' || !link.socket.writable) return
+    for (let frame = this.#hold.next(now); frame; frame = this.#hold.next(now)) link.socket.send(frame)
   }
 
   #admit(message: Message, size: number): Attempt {
@@ -162,7 +191,7 @@ export class LinkSubscription implements Subscription {
 
   /** One tick's messages leave as one frame. */
   #add(message: Message, size: number): void {
-    if (this.#hold.add(message, size)) this.#flush()
+    if (this.#hold.add(message, size)) this.flush()
     else this.#flushSoon()
   }
 
@@ -171,26 +200,18 @@ export class LinkSubscription implements Subscription {
     this.#flushing = 'due'
     process.nextTick(() => {
       this.#flushing = 'idle'
-      this.#flush()
+      this.flush()
     })
   }
 
-  #flush(): void {
-    const now = performance.now()
-    this.#hold.seal(now)
-    const link = this.#link
-    if (link?.state !== 'subscribed' || !link.socket.writable) return
-    for (let frame = this.#hold.next(now); frame; frame = this.#hold.next(now)) link.socket.send(frame)
-  }
-
-  /** Behind the messages that can be written now. */
+  /** Sends a control frame, behind the messages that can be written now. */
   #tell(control: ToRelay): void {
-    this.#flush()
+    this.flush()
     this.#link?.socket.send(JSON.stringify(control))
   }
 
   async #ping(): Promise<void> {
-    this.#flush()
+    this.flush()
     const [link, sentAt, subscribed] = [this.#link, performance.now(), this.connected]
     await link?.socket.ping()
     if (!subscribed || link !== this.#link) return
@@ -199,6 +220,7 @@ export class LinkSubscription implements Subscription {
     this.#heardUntil = sentAt + PING_MS
   }
 
+  /** A list that is too long is not sent, and the relay then takes the member for one that may handle any type. */
   #listResponds(): string[] | undefined {
     const types = this.#member.requestTypes()
     this.#responds = JSON.stringify(types)
@@ -232,7 +254,7 @@ export class LinkSubscription implements Subscription {
     } else if (control.op === 'confirmed') {
       this.#reception.heard(now, control.offset)
       if (this.#hold.confirm(control.confirmed)) this.#progress?.resolve()
-      this.#flush()
+      this.flush()
     }
   }
 
@@ -244,7 +266,11 @@ export class LinkSubscription implements Subscription {
     if (link.state !== 'dialled') return
     link.state = 'subscribing'
     const resume = this.#reception.resume(performance.now())
-    this.#tell({ op: 'subscribe', channel, resume, track, responds: this.#listResponds() })
+    const used =
+      resume.epoch === undefined
+        ? undefined
+        : { published: [...this.#used.published], updated: [...this.#used.updated] }
+    this.#tell({ op: 'subscribe', channel, resume, track, responds: this.#listResponds(), used })
   }
 
   #onSubscribed(link: Link, subscribed: Subscribed, now: number): void {

@@ -12,10 +12,10 @@ export class Reception {
   readonly #decoder = new Decoder()
   #epoch: string | undefined
   #offset: number | undefined
-  /** When it last heard a relay, or first failed to reach one. */
+  /** When the member last heard a relay, or first failed to reach one. */
   #heardAt: number | undefined
   readonly #members = new Set<string>()
-  /** Members of an earlier relay, which this one has not named yet. */
+  /** The members of an earlier relay that the current relay has not named yet. */
   #unconfirmed = new Set<string>()
   #present: string[] = []
 
@@ -27,7 +27,7 @@ export class Reception {
     return [...this.#members].sort()
   }
 
-  /** For the next `subscribe`. */
+  /** The place to ask for in the next `subscribe`. */
   resume(now: number): Resume {
     this.#present = []
     const away = this.#heardAt === undefined ? undefined : Math.floor(now - this.#heardAt)
@@ -51,7 +51,7 @@ export class Reception {
     this.#present.push(...names)
   }
 
-  /** True if it has missed something. */
+  /** True if the member has missed something, and so is owed a gap. */
   subscribed({ epoch, offset, resumed, settled, deaf }: Subscribed, now: number): boolean {
     const again = this.#epoch !== undefined
     this.#epoch = epoch
@@ -80,7 +80,7 @@ export class Reception {
     else if (news.op === 'deaf') this.deaf.set('relay', news.deaf, now)
     else {
       const { reason, origin, type } = news
-      this.#member.gap({ reason, ...(origin && { origin }), ...(type && { type }) })
+      this.#member.gap({ reason, ...(origin && { origin }), ...(type && { type }) }, news.doubted === true)
     }
   }
 

@@ -3,12 +3,12 @@ import type { Subscription, Write } from '../../bus/transport.ts'
 import { Message } from '../../message/message.ts'
 import { packAddressed, WRITING, WRITTEN } from '../../message/reserved.ts'
 
-/** A save waits this long at most for the relay to know of it. */
+/** A save waits this long at most for the relay to know of the save. */
 const TELL_MS = 250
 
 /** Tells the relay of each save's start and end, so that it can announce the key of a member that dies in between. */
 export class Saves {
-  /** The notices of those that have not ended, for a relay that does not know this member. */
+  /** The `craftbus:writing` of each save that has not ended. A relay that does not know this member is sent them again. */
   readonly running = new Set<Message>()
   readonly #link: Pick<Subscription, 'connected' | 'send'>
   readonly #ping: () => Promise<void>
@@ -21,7 +21,7 @@ export class Saves {
     this.#ping = ping
   }
 
-  /** Undefined if its start could not be sent. */
+  /** Undefined if the notice of the save's start could not be sent. */
   begin({ type, origin, payload }: Message): Write | undefined {
     const packed = packAddressed({ to: '', type, id: String(++this.#lastId), payload })
     const writing = new Message(WRITING, origin, packed)

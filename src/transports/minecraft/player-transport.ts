@@ -25,6 +25,7 @@ export function playerTransport(server: MinecraftServer): Transport {
 }
 
 class PlayerPipe implements Pipe {
+  readonly ridesOnPlayers = true
   readonly #outer: MinecraftServer
   readonly #server: ProtocolServer
   readonly #players = new Map<Client, PlayerConnection>()

@@ -70,7 +70,7 @@ test("a relay that starts calls the roll, so it knows the other's members, and r
   const far = await one.fleet('servers', 'game-far')
   far.bus.respond('online', () => 'here')
   const types = []
-  one.daemon.router.observers.add({ routed: ({ label }) => types.push(label.message.type) })
+  one.daemon.core.observers.add({ routed: ({ label }) => types.push(label.message.type) })
   const near = await (await startRelay({ services, broker })).fleet('servers', 'game-near')
   await until(() => near.bus.members().length === 1)
   expect(types).toContain('craftbus:roll-call')

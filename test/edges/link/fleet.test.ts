@@ -89,8 +89,8 @@ test('a token remembers a bounded number of names, and never forgets one that is
   services.configure({ services: [config], servers: [], messagesPerSecond: 1 })
   const service = services.find('Bearer x')
   services.claim(service, 'linked').links = 1
-  for (const name of numbers(5000)) services.claim(service, name)
-  expect([service.members.size, service.members.has('linked')]).toEqual([4096, true])
+  for (const name of numbers(17_000)) services.claim(service, name)
+  expect([service.members.size, service.members.has('linked')]).toEqual([16_384, true])
   for (const each of service.members.values()) each.links = 1
   expect(services.claim(service, 'one more')).toMatchObject({ status: 429 })
 })

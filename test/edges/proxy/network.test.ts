@@ -110,7 +110,7 @@ test('a relay lower-cases its channel, refuses a bad one or a twin, and survives
   const deliver = () => {
     throw new Error('broken')
   }
-  const { receivers } = proxy.router
+  const { receivers } = proxy
   const working = [...receivers]
   receivers.clear()
   for (const each of [{ name: 'broken', kind: 'backend', deliver }, ...working]) receivers.add(each)

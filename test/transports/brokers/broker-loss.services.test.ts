@@ -102,7 +102,7 @@ describe('a NATS server with a max_payload of 1024', () => {
     const names = numbers(60, 'a-server-with-a-long-name-')
     const servers = Object.fromEntries(names.map((name, i) => [name, i + 1]))
     const relays = [await startRelay({ servers, broker }), await startRelay({ servers, broker })]
-    await until(() => relays.every(({ daemon }) => daemon.bridge.presence.conflicts().length === 60))
+    await until(() => relays.every(({ daemon }) => daemon.bridge.claims.conflicts().length === 60))
     expect(relays.some(({ logger }) => logger.has('Dropped'))).toBe(false)
   })
 })

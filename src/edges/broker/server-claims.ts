@@ -1,7 +1,8 @@
-import { asBuffer } from '../../base/bytes.ts'
+import { asBuffer, inParts } from '../../base/bytes.ts'
 import { type Logger, log } from '../../base/logger.ts'
 import { clip } from '../../base/text.ts'
 import { every } from '../../base/timing.ts'
+import type { EventLog } from '../../relay/event-log.ts'
 import { PRESENCE_CHANNEL } from '../../transports/brokers/broker-client.ts'
 import type { Pipe, PipeSubscription } from '../../transports/pipe.ts'
 
@@ -11,15 +12,15 @@ const FORGET_MS = 3 * ANNOUNCE_MS
 const MAX_NAME_BYTES = 400
 
 /** Relays tell each other their servers' names, to catch two that claim one. */
-export class Presence {
+export class ServerClaims {
   readonly #subscription: PipeSubscription
   readonly #servers: () => string[]
   readonly #logger: Logger
   readonly #timer: NodeJS.Timeout
-  /** Our names that another relay has claimed, and when it last did. */
-  readonly #claimed = new Map<string, number>()
+  readonly #events: EventLog
 
-  constructor(pipe: Pipe, servers: () => string[], logger: Logger) {
+  constructor(pipe: Pipe, servers: () => string[], events: EventLog, logger: Logger) {
+    this.#events = events
     this.#servers = servers
     this.#logger = logger
     this.#subscription = pipe.open({
@@ -34,8 +35,8 @@ export class Presence {
   }
 
   conflicts(): string[] {
-    for (const [name, at] of this.#claimed) if (performance.now() - at > FORGET_MS) this.#claimed.delete(name)
-    return this.#servers().filter((name) => this.#claimed.has(name))
+    const since = performance.now() - FORGET_MS
+    return this.#servers().filter((name) => (this.#events.find('server-claimed', name)?.at ?? -Infinity) > since)
   }
 
   close(): Promise<void> {
@@ -44,7 +45,9 @@ export class Presence {
   }
 
   #announce(): void {
-    for (const servers of inParts(this.#servers())) this.#subscription.send(Buffer.from(JSON.stringify({ servers })))
+    // A relay judges each name that it hears by itself, so the parts need no joining.
+    for (const servers of inParts(this.#servers(), MAX_NAME_BYTES))
+      this.#subscription.send(Buffer.from(JSON.stringify({ servers })))
   }
 
   #hear(data: Uint8Array): void {
@@ -56,28 +59,11 @@ export class Presence {
     }
     const known = this.conflicts()
     const shared = this.#servers().filter((name) => theirs.has(name))
-    for (const name of shared) this.#claimed.set(name, performance.now())
+    for (const name of shared) this.#events.add('server-claimed', name, { name })
     const fresh = shared.filter((name) => !known.includes(name))
     if (fresh.length === 0) return
     const fix = 'A backend behind two relays gets every message twice. Give each backend one relay, and its own name'
     log(this.#logger, 'error', `Another relay on the broker also claims ${clip(fresh.join(', '), 200)}. ${fix}`)
     this.#announce()
   }
-}
-
-/** A relay judges each name that it hears by itself, so the parts need no joining. */
-function* inParts(names: string[]): Generator<string[]> {
-  let part: string[] = []
-  let bytes = 0
-  for (const name of names) {
-    const size = Buffer.byteLength(JSON.stringify(name)) + 1
-    if (part.length > 0 && bytes + size > MAX_NAME_BYTES) {
-      yield part
-      part = []
-      bytes = 0
-    }
-    part.push(name)
-    bytes += size
-  }
-  yield part
 }

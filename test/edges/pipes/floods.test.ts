@@ -1,6 +1,7 @@
 import { expect, onTestFinished, test, vi } from 'vitest'
-import { Monitor } from '../../src/observe/monitor.ts'
-import { Router } from '../../src/relay/router.ts'
+import { Receivers } from '../../../src/edges/pipes/receivers.ts'
+import { Monitor } from '../../../src/observe/monitor.ts'
+import { Observers } from '../../../src/relay/observers.ts'
 
 const CHANNEL = 'test:sync'
 
@@ -8,22 +9,24 @@ function flooded() {
   vi.useFakeTimers({ toFake: ['performance'] })
   onTestFinished(() => vi.useRealTimers())
   const logger = { debug() {}, info() {}, warn() {}, error() {} }
-  const router = new Router(logger)
+  const receivers = new Receivers(new Observers(logger), logger)
   const monitor = new Monitor(logger)
   onTestFinished(() => monitor.close())
-  router.channels.add(CHANNEL)
-  router.observers.add(monitor)
   const add = (name, outcomeFor) => {
     const receiver = { name, kind: 'backend', deliver: vi.fn(({ sender }) => receiver.outcomeFor(sender)), outcomeFor }
-    router.receivers.add(receiver)
+    receivers.add(receiver)
     return receiver
   }
   const full = Array.from({ length: 20 }, (_, i) =>
     add(`s${i}`, (sender) => (sender === 'bot' ? 'overflow' : 'queued')),
   )
-  const send = (sender) =>
-    router.route({ channel: CHANNEL, data: new Uint8Array(), from: { name: sender, kind: 'service' }, sender })
-  return { router, monitor, add, full, send }
+  const send = (sender) => {
+    const envelope = { channel: CHANNEL, data: new Uint8Array(), from: { name: sender, kind: 'service' }, sender }
+    const deliveries = receivers.offer(envelope)
+    monitor.routed(envelope, deliveries)
+    return deliveries
+  }
+  return { receivers, monitor, add, full, send }
 }
 
 test('full queues are asked once a moment about a flood, and every drop is still reported and counted', () => {
@@ -37,12 +40,12 @@ test('full queues are asked once a moment about a flood, and every drop is still
 })
 
 test('a flood changes nothing for other senders, or for receivers that come and go during it', () => {
-  const { router, monitor, add, full, send } = flooded()
+  const { receivers, monitor, add, full, send } = flooded()
   send('bot')
   expect(new Set(send('hub').map(({ outcome }) => outcome))).toEqual(new Set(['queued']))
   const late = add('late', () => 'sent')
   expect(send('bot').at(-1)).toEqual({ to: late, outcome: 'sent' })
-  router.receivers.delete(full[0])
+  receivers.delete(full[0])
   expect(send('bot').map(({ to }) => to)).toEqual([...full.slice(1), late])
   expect([monitor.of(late).delivered, monitor.of(full[0]).missed.get('overflow').count]).toEqual([2, 2])
 })

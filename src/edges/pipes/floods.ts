@@ -1,4 +1,4 @@
-import type { Delivery } from './envelope.ts'
+import type { Delivery } from '../../relay/delivery.ts'
 
 /** A full queue gains room for two messages in this time, at the default rate. */
 const REMEMBER_MS = 20

@@ -1,8 +1,8 @@
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest'
-import { CarrierPool } from '../../src/relay/carrier-pool.ts'
-import { CHANNEL, numbers, until } from '../support/basics.ts'
-import { rawNetwork } from '../support/raw.ts'
-import { bytes, plugin } from '../support/wire.ts'
+import { CarrierPool } from '../../../src/edges/proxy/carrier-pool.ts'
+import { CHANNEL, numbers, until } from '../../support/basics.ts'
+import { rawNetwork } from '../../support/raw.ts'
+import { bytes, plugin } from '../../support/wire.ts'
 
 describe('on a virtual clock', () => {
   beforeEach(() => void vi.useFakeTimers())

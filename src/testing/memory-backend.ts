@@ -1,31 +1,27 @@
 import type { Member, Subscription, Transport } from '../bus/transport.ts'
-import { type Endpoint, type Envelope, labelled, type Outcome } from '../relay/envelope.ts'
+import type { Receiver } from '../edges/pipes/receivers.ts'
+import type { Outcome } from '../relay/delivery.ts'
+import { type Envelope, labelled } from '../relay/envelope.ts'
 import { overPipe } from '../transports/over-pipe.ts'
 import type { Pipe, PipeMember, PipeSubscription } from '../transports/pipe.ts'
+import type { Medium } from './medium.ts'
 
-export interface Medium {
-  /** Makes sure that the router has the channel. */
-  serve(channel: string): void
-  route(envelope: Envelope): void
-  runHandler(handler: () => unknown): unknown
-  /** Calls `arrive` later: once, twice or never. */
-  carry(envelope: Envelope, to: MemoryNode, arrive: () => void): void
-}
-
-/** A backend or a service. A backend's connections are its players; a service has one at most. */
-export class MemoryNode implements Transport, Endpoint {
+/** A server in the players' path, and the relay's end of it. */
+export class BackendNode implements Transport, Receiver {
+  readonly kind = 'backend'
   readonly name: string
-  readonly kind: 'backend' | 'service'
-  readonly pipe: Pipe = { open: (member) => this.#open(member) }
+  readonly pipe: Pipe = { ridesOnPlayers: true, open: (member) => this.#open(member) }
   readonly #transport = overPipe(this.pipe)
   readonly #medium: Medium
   readonly #connections = new Map<string, { open: boolean }>()
+  /** The channels on which a tracked member has spoken. */
+  readonly #tracked = new Set<string>()
   #members: readonly PipeMember[] = []
 
-  constructor(name: string, kind: 'backend' | 'service', medium: Medium) {
+  constructor(name: string, medium: Medium) {
     this.name = name
-    this.kind = kind
     this.#medium = medium
+    medium.backends.receivers.add(this)
   }
 
   get players(): string[] {
@@ -45,14 +41,6 @@ export class MemoryNode implements Transport, Endpoint {
       for (const member of this.#members) member.disconnected?.()
   }
 
-  disconnect(): void {
-    this.leave('link')
-  }
-
-  reconnect(): void {
-    this.join('link')
-  }
-
   runHandler(handler: () => unknown): unknown {
     return this.#medium.runHandler(handler)
   }
@@ -61,10 +49,24 @@ export class MemoryNode implements Transport, Endpoint {
     return this.#transport.open(member)
   }
 
+  tracks(channel: string): boolean {
+    return this.#connections.size > 0 && this.#tracked.has(channel)
+  }
+
+  deliver({ channel, data, sender }: Envelope): Outcome {
+    const [carrier] = this.#connections.values()
+    if (!carrier) return 'no-player'
+    this.#medium.carry(sender, this.name, 2, () => {
+      if (!carrier.open) return
+      for (const member of this.#members) if (member.channel === channel) member.receive(data)
+    })
+    return 'sent'
+  }
+
   #open(member: PipeMember): PipeSubscription {
     const { channel } = member
     const connections = this.#connections
-    this.#medium.serve(channel)
+    const release = this.#medium.serve(member, this.name, member.track ? 'noticed' : 'unnoticed')
     this.#members = [...this.#members, member]
     return {
       confirmed: Promise.resolve(),
@@ -72,22 +74,16 @@ export class MemoryNode implements Transport, Endpoint {
         return connections.size > 0
       },
       send: (data) => {
-        if (connections.size > 0) this.#medium.route(labelled(channel, data, this))
-        return connections.size > 0
+        if (connections.size === 0) return false
+        const envelope = labelled(channel, data, this)
+        if (envelope.label?.trailer) this.#tracked.add(channel)
+        this.#medium.backends.route(envelope)
+        return true
       },
       close: async () => {
         this.#members = this.#members.filter((other) => other !== member)
+        release()
       },
     }
-  }
-
-  deliver(envelope: Envelope): Outcome {
-    const [carrier] = this.#connections.values()
-    if (!carrier) return 'no-player'
-    this.#medium.carry(envelope, this, () => {
-      if (!carrier.open) return
-      for (const member of this.#members) if (member.channel === envelope.channel) member.receive(envelope.data)
-    })
-    return 'sent'
   }
 }

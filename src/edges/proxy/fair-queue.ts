@@ -1,5 +1,5 @@
-import { Queue } from '../base/queue.ts'
-import type { Envelope } from './envelope.ts'
+import { Queue } from '../../base/queue.ts'
+import type { Envelope } from '../../relay/envelope.ts'
 
 const MAX_QUEUED_MESSAGES = 10_000
 const MAX_QUEUED_BYTES = 16 * 1024 * 1024

@@ -1,5 +1,6 @@
-import { Budget } from './budget.ts'
-import type { Envelope, Outcome } from './envelope.ts'
+import { messageUnits, Pace } from '../../base/pace.ts'
+import type { Outcome } from '../../relay/delivery.ts'
+import type { Envelope } from '../../relay/envelope.ts'
 import { Copier, FairQueue, type Queued } from './fair-queue.ts'
 
 /** A player's connection to a backend, from the start of its login. */
@@ -34,9 +35,9 @@ const IDLE_PAUSE_MS = 1000
 /** Gets messages to one backend through its players, as fast as is safe for them. */
 export class CarrierPool {
   readonly #options: PoolOptions
-  readonly #budgets = new Map<Carrier, Budget>()
+  readonly #budgets = new Map<Carrier, Pace>()
   readonly #queue: FairQueue
-  readonly #shared: Budget | undefined
+  readonly #shared: Pace | undefined
   /** Messages stay on this one while they can, which keeps them in order. */
   #current: Carrier | undefined
   #timer: NodeJS.Timeout | undefined
@@ -85,8 +86,8 @@ export class CarrierPool {
     return 'queued'
   }
 
-  #newBudget(): Budget {
-    return new Budget(() => {
+  #newBudget(): Pace {
+    return new Pace(() => {
       const perSecond = this.#options.messagesPerSecond()
       return { perSecond, burst: Math.min(MAX_BURST, perSecond * BURST_SECONDS) }
     })
@@ -109,13 +110,13 @@ export class CarrierPool {
   }
 
   #sendThrough(carrier: Carrier, envelope: Envelope, now: number): boolean {
-    const budget = this.#budgets.get(carrier) as Budget
-    const wait = budget.wait(now)
+    const budget = this.#budgets.get(carrier) as Pace
+    const wait = budget.waitMs(now)
     if (wait > 0) {
       this.#soonest = Math.min(this.#soonest, wait)
       return false
     }
-    budget.spend(envelope.data.length)
+    budget.spend(messageUnits(envelope.data.length), now)
     this.#current = carrier
     carrier.carry(envelope)
     return true

@@ -1,7 +1,13 @@
-import { type Logger, QuietLog } from '../base/logger.ts'
-import { requireChannel } from '../message/channel.ts'
-import type { Endpoint, Envelope, Outcome } from './envelope.ts'
-import { offer } from './receivers.ts'
+import { type Logger, QuietLog } from '../../base/logger.ts'
+import { requireChannel } from '../../message/channel.ts'
+import type { Outcome } from '../../relay/delivery.ts'
+import type { Envelope, Source } from '../../relay/envelope.ts'
+import { offer } from '../pipes/receivers.ts'
+
+/** A backend, as a relay in the user's own program sees it. */
+export interface Endpoint extends Source {
+  deliver(envelope: Envelope): Outcome
+}
 
 /** One outcome for each of the endpoints, in order, with none for the sender. */
 export type Route = (envelope: Envelope, endpoints: readonly Endpoint[]) => readonly (Outcome | undefined)[]
