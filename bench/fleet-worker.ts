@@ -22,7 +22,7 @@ const heard = ({ payload }) => delays.push(performance.now() - Number(payload.sl
 
 const summary = () => ({ 'delay, median, ms': quantile(delays, 0.5), 'delay, p99, ms': quantile(delays, 0.99) })
 
-const acquainted = () => counts.known === size * (size - 1)
+const acquainted = () => counts.known === buses.length * (size - 1)
 
 const CLIENTS = {
   async link(url, id) {
@@ -51,11 +51,11 @@ const CLIENTS = {
 }
 
 serve({
-  /** All at once. Returns the seconds until each knows all the others. */
-  async join(kind, url, count) {
-    size = count
+  /** All at once, as this process's part of a fleet of `total`. Returns the seconds until each knows all the others. */
+  async join(kind, url, count, first = 0, total = count) {
+    size = total
     const started = performance.now()
-    publishers = await Promise.all(Array.from({ length: size }, (_, id) => CLIENTS[kind](url, id)))
+    publishers = await Promise.all(Array.from({ length: count }, (_, id) => CLIENTS[kind](url, first + id)))
     if (kind === 'link') await until('the members to see each other', acquainted)
     return (performance.now() - started) / 1000
   },
@@ -101,4 +101,5 @@ serve({
   /** Resolves once every member has connected `times` times, and knows all the others. */
   reconnected: (times) => until('the members to return', () => counts.ready >= times * size && acquainted()),
   gaps: () => counts.gaps,
+  reconnects: () => counts.ready - buses.length,
 })

@@ -5,6 +5,7 @@ import { direct, outboxFleet } from './crowd.ts'
 import { directory } from './directory.ts'
 import { fanout } from './fanout.ts'
 import { fleet } from './fleet.ts'
+import { fleetStart } from './fleet-start.ts'
 import { flood } from './flood.ts'
 import { gaps } from './gaps.ts'
 import { java } from './java.ts'
@@ -27,6 +28,7 @@ const BENCHMARKS = {
   fanout,
   java,
   fleet,
+  'fleet-start': fleetStart,
   direct,
   soak,
   directory,

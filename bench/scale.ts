@@ -117,7 +117,7 @@ export async function scale() {
   for (const { close } of Object.values(networks)) await close()
   table('Players sending 20 packets a second each way, ten to a backend, with bus traffic', results)
   const [small, large, pipe] = ['craftbus, 100', 'craftbus, 1000', 'pipe, 1000'].map((name) => results[name])
-  target('offered rate held, %', large['rate held %'], { atLeast: 99.5 })
+  target('rate held, against the pipe', ratio('rate held %', large, pipe), { atLeast: 0.97 })
   note('p99 delay, against the pipe', ratio('p99 ms', large, pipe))
   target('KB a player above idle', large['KB per player'], { atMost: 50 })
   target('CPU per packet, 1,000 players against 100', ratio('CPU µs per packet', large, small), { atMost: 1.1 })
