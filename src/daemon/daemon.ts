@@ -10,7 +10,7 @@ import { POLL_MS } from '../edges/outbox/polling.ts'
 import { Backends } from '../edges/pipes/backends.ts'
 import { ProxyEdge } from '../edges/proxy/proxy-edge.ts'
 import { Feed } from '../observe/feed.ts'
-import { Membership } from '../observe/membership.ts'
+import { MemberHistory } from '../observe/member-history.ts'
 import { Monitor } from '../observe/monitor.ts'
 import type { Tap } from '../observe/tap.ts'
 import { Relay, TICK_MS } from '../relay/relay.ts'
@@ -33,7 +33,7 @@ export class Daemon implements RelayParts {
   readonly proxy: ProxyEdge
   readonly links: LinkEdge
   readonly monitor: Monitor
-  readonly membership: Membership
+  readonly history: MemberHistory
   readonly feed: Feed
   readonly taps = new Set<Tap>()
   readonly #linkPort: LinkPort
@@ -54,14 +54,14 @@ export class Daemon implements RelayParts {
     this.#timer = every(TICK_MS, logger, 'Looking after the streams', () => this.core.tick())
     this.backends = new Backends(this.core, logger)
     this.proxy = new ProxyEdge(this.backends, logger)
-    this.links = new LinkEdge(this.core, () => this.proxy.sessions.size > 0, logger)
+    this.links = new LinkEdge(this.core, () => this.proxy.passages.size > 0, logger)
     this.monitor = new Monitor(logger)
-    this.membership = new Membership(
+    this.history = new MemberHistory(
       this.core.events,
       (section, name) => this.links.services.isNamed(section, name),
       logger,
     )
-    this.core.observers.add(this.monitor).add(this.membership)
+    this.core.observers.add(this.monitor).add(this.history)
     this.feed = new Feed(this.core.observers)
     const handler = getRequestListener(createRoutes(this).fetch, { overrideGlobalObjects: false })
     this.#linkPort = new LinkPort(handler, this.links, logger)
@@ -123,8 +123,8 @@ export class Daemon implements RelayParts {
     await Promise.all([this.outbox?.close(), this.proxy.close(drainSeconds * 1000)])
     clearInterval(this.#timer)
     // The links that the relay ends now have not left.
-    this.core.observers.delete(this.membership)
-    this.membership.close()
+    this.core.observers.delete(this.history)
+    this.history.close()
     this.links.close()
     this.backends.stop()
     const completeOnBroker = this.bridge?.stop() ?? []

@@ -74,9 +74,9 @@ function trafficOf(backend: Backend, monitor: Monitor): NonNullable<BackendFacts
 }
 
 /** A member that has moved to another relay is back too. */
-function departuresOf({ core, membership }: RelayParts): Departure[] {
+function departuresOf({ core, history }: RelayParts): Departure[] {
   const channels = [...core.channels.values()]
-  return membership.departures((name) => channels.some(({ sessions }) => sessions.named(name).some(isPresent)))
+  return history.departures((name) => channels.some(({ sessions }) => sessions.named(name).some(isPresent)))
 }
 
 export function outboxOf({ outbox }: RelayParts): OutboxStatus | undefined {

@@ -51,7 +51,7 @@ export class Inspector {
     const { backends, broker, outbox, deaf } = this.gauges()
     const members = new Map(membersOf(this.#relay).map((member) => [member.name, member]))
     const servers = new Set(backends.map(({ name }) => name))
-    const { monitor, membership, links } = this.#relay
+    const { monitor, history, links } = this.#relay
     return {
       stopping: !links.accepting,
       channels: facts.channels,
@@ -64,8 +64,8 @@ export class Inspector {
       broker,
       outbox,
       departures: facts.departures ?? [],
-      resumes: membership.resumes,
-      gaps: membership.gaps,
+      resumes: history.resumes,
+      gaps: history.gaps,
       deaf,
       rates: monitor.rates,
       drops: monitor.drops(),

@@ -4,7 +4,7 @@ import type { LinkEdge } from '../edges/link/link-edge.ts'
 import type { OutboxEdge } from '../edges/outbox/outbox-edge.ts'
 import type { ProxyEdge } from '../edges/proxy/proxy-edge.ts'
 import type { Feed } from '../observe/feed.ts'
-import type { Membership } from '../observe/membership.ts'
+import type { MemberHistory } from '../observe/member-history.ts'
 import type { Monitor } from '../observe/monitor.ts'
 import type { Tap } from '../observe/tap.ts'
 import type { Relay } from '../relay/relay.ts'
@@ -22,7 +22,7 @@ export interface RelayParts {
   readonly bridge: Bridge | undefined
   readonly outbox: OutboxEdge | undefined
   readonly monitor: Monitor
-  readonly membership: Membership
+  readonly history: MemberHistory
   readonly feed: Feed
   readonly taps: Set<Tap>
 }

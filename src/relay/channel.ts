@@ -202,11 +202,11 @@ export class Channel {
     this.say(typesInDoubt(session).map((type) => new Message(DOUBT, RELAY_ORIGIN, type)))
   }
 
-  /** Caches re-read a second time only if the member may have gone on working since the doubt. */
+  /** Caches re-read a second time only if it was the relay that hung up, since the member may have gone on working. */
   #giveUp(session: LinkSession): void {
+    const doubted = !session.absence?.unheard && session.absence?.how !== 'cut-off'
     this.say(unfinishedSaves(session))
-    for (const type of typesInDoubt(session))
-      this.gap({ reason: 'silent', origin: session.name, type }, { doubted: !session.absence?.unheard })
+    for (const type of typesInDoubt(session)) this.gap({ reason: 'silent', origin: session.name, type }, { doubted })
   }
 
   #tellDeaf(): void {

@@ -8,6 +8,9 @@ export interface Holder {
   readonly name: string
 }
 
+/** Backends and the broker have no token, so they share one section. */
+export const holderOf = ({ name, group = '' }: { name: string; group?: string }): Holder => ({ section: group, name })
+
 /** The most that a string takes in memory. */
 export const stringBytes = (text: string): number => 40 + 2 * text.length
 

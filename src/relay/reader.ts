@@ -13,9 +13,9 @@ const WRITE_BYTES = 256 * 1024
 export interface Wire {
   /** The link calls `pump` when this turns false again. */
   readonly full: boolean
-  /** Whole WebSocket frames. */
+  /** Writes whole WebSocket frames. */
   write(slices: Buffer[]): void
-  /** One batch, which is yet to be framed. */
+  /** Sends one batch, which is yet to be framed. */
   send(batch: Buffer): void
   tell(control: ToMember): void
   delivered(messages: number): void

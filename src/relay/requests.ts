@@ -1,7 +1,8 @@
 import { encodedSize, MAX_MESSAGE_BYTES, Message } from '../message/message.ts'
 import { type Addressed, MEMBER_LEFT, NO_MEMBER, OUT_OF_REACH, packAddressed, REPLY } from '../message/reserved.ts'
 import { RESUME_MS } from '../protocol/link/control.ts'
-import { type Quota, stringBytes } from './quota.ts'
+import type { Source } from './envelope.ts'
+import { holderOf, type Quota, stringBytes } from './quota.ts'
 import { SETTLE_MS, type Session } from './session.ts'
 import type { Sessions } from './sessions.ts'
 import type { Request } from './stream.ts'
@@ -10,8 +11,9 @@ const REQUEST_BYTES = { base: 500, forEachWorker: 60 }
 
 interface Open {
   readonly request: Request
-  /** The key of the caller's session. Once that is gone, nobody can read a reply after `keepUntil`. */
+  /** The key of the caller's session. */
   readonly from: string | undefined
+  /** After this the request has left the stream, and is followed only while its caller and a worker are there. */
   readonly keepUntil: number
   /** While nobody has the addressee's name: when the caller is told so. */
   readonly decideAt: number
@@ -21,6 +23,31 @@ interface Open {
 export function requestBytes({ id = '', to, type }: Addressed, asker: string, workers = 1): number {
   const { base, forEachWorker } = REQUEST_BYTES
   return base + workers * forEachWorker + 2 * stringBytes(id + asker) + stringBytes(to) + stringBytes(type)
+}
+
+/** `chosen` has the worker for each name that needed a choice. */
+export function newRequest(
+  header: Addressed,
+  asker: string,
+  from: Source,
+  until: number,
+  chosen: ReadonlyMap<string, Session | undefined>,
+): Request {
+  const { to, type, id = '' } = header
+  // Nothing says when an untracked member of another edge has left, so none is followed.
+  const keyIfFollowed = (worker: Session | undefined): string =>
+    worker?.via === 'link' || worker?.traits.track ? worker.key : ''
+  const workers = new Map([...chosen].map(([name, worker]) => [name, keyIfFollowed(worker)]))
+  return {
+    id,
+    asker,
+    to,
+    type,
+    until,
+    workers,
+    holder: holderOf(from),
+    bytes: requestBytes(header, asker, chosen.size),
+  }
 }
 
 /** The relay's reply in a member's name. A request that leaves no room for one gets none. */
@@ -59,17 +86,18 @@ export class Requests {
   follow(request: Request, from: string | undefined, now: number, decideAt = Infinity): void {
     const key = keyOf(request.asker, request.id)
     this.#drop(key)
-    if (!this.#quota.fits(request.holder, request.bytes)) return
+    if (now >= request.until || !this.#quota.fits(request.holder, request.bytes)) return
     this.#quota.add(request.holder, request.bytes)
     this.#open.set(key, { request, from, keepUntil: now + RESUME_MS, decideAt })
   }
 
   answered(origin: string, { to, id = '' }: Addressed): void {
     const request = this.#open.get(keyOf(to, id))?.request
-    if (request?.to === origin) this.#drop(keyOf(to, id))
+    if (request?.to === origin) this.cancel(to, id)
     else if (request?.workers.has(origin)) request.workers.set(origin, '')
   }
 
+  /** The request is neither followed nor delivered after this. */
   cancel(asker: string, id: string): void {
     const request = this.#drop(keyOf(asker, id))
     if (request) request.until = -Infinity
@@ -83,7 +111,8 @@ export class Requests {
   check(now: number): Message[] {
     const replies: Message[] = []
     for (const [key, { request, from = '', keepUntil, decideAt }] of this.#open) {
-      if (now >= request.until || (now >= keepUntil && !this.#sessions.get(from))) this.#drop(key)
+      const isOver = now >= keepUntil && !(this.#sessions.get(from) && [...request.workers.values()].some(Boolean))
+      if (now >= request.until || isOver) this.#drop(key)
       else if (now >= decideAt && !request.workers.has(request.to)) {
         this.cancel(request.asker, request.id)
         replies.push(...failure(request, request.to, this.absenceOf(request.to, now)))

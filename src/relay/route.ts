@@ -5,7 +5,7 @@ import type { Delivery } from './delivery.ts'
 import type { Edge, Reach } from './edge.ts'
 import { type Envelope, isFrom, type Source } from './envelope.ts'
 import type { Links } from './links.ts'
-import { failure, type Requests, requestBytes } from './requests.ts'
+import { failure, newRequest, type Requests } from './requests.ts'
 import { isPresent, SETTLE_MS, type Session } from './session.ts'
 import type { Sessions } from './sessions.ts'
 import type { Audience, Request } from './stream.ts'
@@ -85,58 +85,49 @@ function chooseWorkers(
 }
 
 function routeRequest(channel: Routing, arrived: Envelope, sender: Audience, asker: string, header: Addressed): Routed {
-  const { sessions, links, edges, requests } = channel
-  const { to, type, id = '', ttl } = header
-  const now = channel.clock()
-  const envelope = { ...arrived, ttlMs: Number(ttl) >= 0 ? Number(ttl) : RESUME_MS }
+  const envelope = { ...arrived, ttlMs: Number(header.ttl) >= 0 ? Number(header.ttl) : RESUME_MS }
   const chosen = chooseWorkers(channel, envelope, asker, header)
-  const { group = '', name } = envelope.from as Source
-  const request: Request = {
-    id,
-    asker,
-    to,
-    type,
-    holder: { section: group, name },
-    bytes: requestBytes(header, asker, chosen.size),
-    until: now + envelope.ttlMs,
-    // Nothing says when an untracked member of another edge has left.
-    workers: new Map(
-      [...chosen].map(([name, each]) => [name, each?.via === 'link' || each?.traits.track ? each.key : '']),
-    ),
-  }
-  const append = (): readonly Delivery[] => links.append(envelope.data, { ...sender, to: to || undefined, request })
-  const replies = [...chosen].flatMap(([name, each]) =>
-    each?.traits.publishOnly ? failure(request, name, NO_HANDLER) : [],
-  )
+  const request = newRequest(header, asker, envelope.from as Source, channel.clock() + envelope.ttlMs, chosen)
+  const audience = { ...sender, to: header.to || undefined, request }
+  const worker = chosen.get(header.to)
+  if (header.to !== EVERYONE && !worker)
+    return chosen.has(header.to) ? { deliveries: [] } : routeToAbsent(channel, envelope, audience)
 
-  const worker = chosen.get(to)
-  if (to === EVERYONE || worker) {
-    const reach: Reach = worker ? { to: 'worker', worker } : { to: 'everyone', workers: chosen }
-    const deliveries = carry(channel, envelope, reach, !worker || worker.via === 'link' ? append() : [])
-    if (!worker || worker.traits.publishOnly || deliveries.some(isTaken)) {
-      requests.follow(request, sender.from, now)
-      return { deliveries, replies }
-    }
-    return { deliveries: [nobody(to), ...deliveries], replies: failure(request, to, OUT_OF_REACH) }
-  }
-  if (chosen.has(to)) return { deliveries: [] }
+  const toLinks = !worker || worker.via === 'link' ? channel.links.append(envelope.data, audience) : []
+  const reach: Reach = worker ? { to: 'worker', worker } : { to: 'everyone', workers: chosen }
+  const deliveries = carry(channel, envelope, reach, toLinks)
+  if (worker && !worker.traits.publishOnly && !deliveries.some(isTaken))
+    return unanswerable(request, deliveries, OUT_OF_REACH)
+  channel.requests.follow(request, sender.from, channel.clock())
+  const unable = [...chosen].filter(([, each]) => each?.traits.publishOnly)
+  return { deliveries, replies: unable.flatMap(([name]) => failure(request, name, NO_HANDLER)) }
+}
 
+/** For a request to a name that no session has. */
+function routeToAbsent(channel: Routing, envelope: Envelope, audience: Audience & { request: Request }): Routed {
+  const { sessions, links, edges, requests } = channel
+  const { request } = audience
+  const now = channel.clock()
   // An untracked member that has left this relay may be back at another, and nothing would say so.
-  const departed = sessions.departed(to)
+  const departed = sessions.departed(request.to)
   const hasStopped =
     departed === 'tracked' || (departed === 'untracked' && ![...edges].some(({ kind }) => kind === 'broker'))
-  const deliveries = carry(channel, envelope, reachOf(channel, to, hasStopped))
+  const deliveries = carry(channel, envelope, reachOf(channel, request.to, hasStopped))
   // Only the caller's own relay says that nobody has a name.
-  if (deliveries.some(isTaken) || envelope.elect) return { deliveries }
+  if (deliveries.some(isTaken) || isFrom(envelope, 'broker')) return { deliveries }
   // An outage that cut the caller off may have cut the addressee off too.
   const decideAt = envelope.session?.via === 'link' ? envelope.session.place.returnedAt + SETTLE_MS : now
   if (now < decideAt) {
-    requests.follow(request, sender.from, now, decideAt)
-    return { deliveries: [...append(), ...deliveries] }
+    requests.follow(request, audience.from, now, decideAt)
+    return { deliveries: [...links.append(envelope.data, audience), ...deliveries] }
   }
-  const error = deliveries.some(({ outcome }) => outcome === 'broker-down') ? OUT_OF_REACH : requests.absenceOf(to, now)
-  return { deliveries: [nobody(to), ...deliveries], replies: failure(request, to, error) }
+  const isCutOff = deliveries.some(({ outcome }) => outcome === 'broker-down')
+  return unanswerable(request, deliveries, isCutOff ? OUT_OF_REACH : requests.absenceOf(request.to, now))
+}
+
+function unanswerable(request: Request, deliveries: readonly Delivery[], error: string): Routed {
+  const nobody: Delivery = { to: { kind: 'service', name: request.to }, outcome: 'no-member' }
+  return { deliveries: [nobody, ...deliveries], replies: failure(request, request.to, error) }
 }
 
 const isTaken = ({ outcome }: Delivery): boolean => outcome === 'sent' || outcome === 'queued'
-const nobody = (name: string): Delivery => ({ to: { kind: 'service', name }, outcome: 'no-member' })

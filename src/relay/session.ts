@@ -34,7 +34,7 @@ export interface Absence {
   /** When the link ended, and when the next state is due. */
   readonly endedAt: number
   readonly dueAt: number
-  /** The member did not end the link, so it may have gone on saving changes. */
+  /** The link fell silent or its relay stopped, so the member may have run `update`s that no relay knows of. */
   readonly unheard: boolean
 }
 

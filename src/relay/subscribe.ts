@@ -1,7 +1,7 @@
 // How a link's subscription to a channel begins and ends.
 import { randomBytes } from 'node:crypto'
 import { inParts } from '../base/bytes.ts'
-import type { Subscribe } from '../protocol/link/control.ts'
+import type { Resume, Subscribe } from '../protocol/link/control.ts'
 import type { Grant } from '../protocol/link/grant.ts'
 import type { Channel } from './channel.ts'
 import { carryOver } from './debts.ts'
@@ -53,11 +53,9 @@ export function subscribe(
 
   if (outcome === 'unknown-session') {
     carryOver(quota, session, used)
-    // Another relay has served the member since the state was saved, so those who resumed have missed what that routed.
-    const { savedAt = Infinity, startedAt } = channel
-    const isLater = known ? known.createdAt <= savedAt && savedAt < Infinity : now - (resume.away ?? 0) > savedAt
-    if (isLater && !links.gaveOut(resume))
-      channel.gap({ reason: 'announced' }, { cause: 'state-file', lostAt: startedAt }, [])
+    // The other edges find a loss by their senders' numbers, so only the links are told.
+    if (showsOldState(channel, session, resume))
+      channel.gap({ reason: 'announced' }, { cause: 'state-file', lostAt: channel.startedAt }, [])
   }
   const resumed = outcome === 'resumed'
   if (!resumed && traits.track && !publishOnly)
@@ -94,6 +92,12 @@ export function unsubscribe(channel: Channel, reader: Reader, how: Parting): voi
   const isFinal = session.place.epochs.length === 0 || (how === 'goodbye' && session.debts.saves.size === 0)
   if (isFinal) channel.leave(session, how)
   else channel.sessions.disconnect(session, how, channel.clock())
+}
+
+/** Whether another relay has served this member since the state was saved. Those who resumed have missed what it routed. */
+function showsOldState({ savedAt, links, clock }: Channel, { createdAt }: LinkSession, resume: Resume): boolean {
+  if (savedAt === undefined || links.gaveOut(resume)) return false
+  return createdAt <= savedAt || clock() - (resume.away ?? 0) > savedAt
 }
 
 function newSession(key: string, section: string, name: string, traits: Traits, now: number): LinkSession {

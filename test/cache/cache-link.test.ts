@@ -245,17 +245,26 @@ for (const hasBroker of [false, true]) {
   withNetwork(`the death of a member ${where} that announced is one re-read and one gap`, body, { hasBroker })
 }
 
-withNetwork('what a member saved after it fell silent is re-read when it is given up on', async (network) => {
-  const { rows, reader, writer, pass } = network
-  writer.cache.announce('unheld')
-  await pass(100)
-  writer.route.state = 'swallows'
-  await pass(30_000)
-  rows.set('3', 'new')
-  writer.route.kill()
-  await pass(42_000)
-  expect(reader.cache.peek('3')).toEqual(NEW)
-})
+const HANG_UPS = {
+  'fell silent': ({ route }) => Object.assign(route, { state: 'swallows' }),
+  'was cut off by the relay': ({ route }, relay) => {
+    route.state = 'refuses'
+    for (const each of relay.connections) if (each.caller.member.name === 'writer') each.end('for a test', 'fault')
+  },
+}
+for (const [fate, hangUp] of Object.entries(HANG_UPS)) {
+  withNetwork(`what a member saved after it ${fate} is re-read when it is given up on`, async (network) => {
+    const { relays, rows, reader, writer, pass } = network
+    writer.cache.announce('unheld')
+    await pass(100)
+    hangUp(writer, relays[0])
+    await pass(30_000)
+    rows.set('3', 'new')
+    writer.route.kill()
+    await pass(42_000)
+    expect(reader.cache.peek('3')).toEqual(NEW)
+  })
+}
 
 const NEW_RELAYS = {
   'its relay is killed and started': ({ relays }) => relays[0].kill() ?? relays[0].start(),

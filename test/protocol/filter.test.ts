@@ -116,7 +116,7 @@ test('arbitrary bytes from either side, in any state, harm no other connection',
   })
   await fc.assert(property, { seed: 7, numRuns: 400 })
   expect(network.logger.errors).toEqual([])
-  await until(() => network.edge.sessions.size === 1)
+  await until(() => network.edge.passages.size === 1)
 })
 
 const captures = createRequire(import.meta.url)('minecraft-packets').pc

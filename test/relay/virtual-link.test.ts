@@ -1,9 +1,11 @@
 // What the link does over seconds and minutes, with the real relay and client on a virtual clock.
 import { expect, test } from 'vitest'
-import { MessageBus } from '../../src/index.ts'
+import { MessageBus, SyncedCache } from '../../src/index.ts'
 import { CHANNEL, numbers, recorder } from '../support/basics.ts'
 import { withVirtualClock } from '../support/virtual-clock.ts'
 import { VirtualBroker, VirtualRelay, VirtualRoute } from '../support/virtual-link.ts'
+
+const LONG = { timeout: 3_600_000 }
 
 function join(id, ...relays) {
   const route = new VirtualRoute(...relays)
@@ -199,6 +201,47 @@ withPair(
     expect(bystander.gaps).toEqual([])
   },
   { maxBytes: 50_000 },
+)
+
+withPair('nothing stays in the quota of members that have gone, whatever they left open', async (network) => {
+  const { relay, a, b, pass } = network
+  b.bus.respond('hang', () => new Promise(() => {}))
+  const cache = new SyncedCache(a.bus, { type: 'row', load: String })
+  void cache.update('k', () => new Promise(() => {}))
+  cache.announce('k')
+  for (const ask of [a.bus.request('b', 'hang', '', LONG), a.bus.requestAll('hang', '', LONG)]) ask.catch(() => {})
+  await pass(100)
+  const hasAll = (name) => relay.core.quota.fits({ section: 'all', name }, 16 * 2 ** 20)
+  relay.stop()
+  relay.start()
+  await pass(1000)
+  expect(hasAll('a')).toBe(false)
+  a.route.kill()
+  await pass(70_000)
+  expect(hasAll('a')).toBe(true)
+})
+
+withPair(
+  'joins among many links share frames, and each member still hears of every join and leave',
+  async (network) => {
+    const { relay, a, pass } = network
+    const { stream } = relay.core.channels.get(CHANNEL)
+    const fleet = numbers(150, 'm').map((id) => join(id, relay))
+    await pass(100)
+    const before = stream.head
+    for (const id of numbers(30, 'late')) fleet.push(join(id, relay)) && (await pass(1))
+    await pass(200)
+    expect(stream.head - before).toBeLessThan(4)
+    void fleet[0].bus.unregister()
+    await pass(10)
+    const back = join('m0', relay)
+    await pass(5)
+    const newcomer = join('newcomer', relay)
+    await pass(200)
+    expect(a.comings.filter((event) => event.endsWith(' m0'))).toEqual(['join m0', 'leave m0', 'join m0'])
+    expect(newcomer.comings.filter((event) => event.endsWith(' m0'))).toEqual(['join m0'])
+    for (const { bus } of [a, back, newcomer, fleet.at(-1)]) expect(bus.members()).toHaveLength(182)
+  },
 )
 
 withPair('a member that is away through several restarts resumes after them', async ({ relay, a, b, pass }) => {

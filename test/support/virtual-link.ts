@@ -206,9 +206,9 @@ export class VirtualRoute {
     }
     const drain = () => isLinked() && connection.onDrain()
     const cut = (how) => {
-      if (how === 'gently') return carry(up, () => endRelay('routine', 'closed'))
+      if (how === 'gently') return carry(up, () => endRelay('closed', 'closed'))
       link.whole = 'reset'
-      endRelay('routine', 'reset')
+      endRelay('closed', 'reset')
       endMember('reset')
     }
     const watch = setInterval(() => {
@@ -243,7 +243,7 @@ export class VirtualRoute {
       },
       destroy: () => {
         link.member = 'closed'
-        toRelay(() => endRelay('routine', 'closed'))
+        toRelay(() => endRelay('closed', 'closed'))
       },
     }
   }

@@ -91,7 +91,8 @@ export class Bridge implements Receiver {
 
   #open(channel: Channel, owesGap: boolean): void {
     const { name } = channel
-    const edgeNow = (): BrokerEdge | undefined => this.#channels.get(name)?.edge
+    // A relay that has saved its state has no channels, and must take in nothing more.
+    const edgeNow = (): BrokerEdge | undefined => this.#relay.channels.get(name) && this.#channels.get(name)?.edge
     const subscription = this.#pipe.open({
       channel: name,
       serverId: '',

@@ -14,7 +14,7 @@ import type { Caller, Ending, LinkContext, MemberConnection } from './member-con
 import { MemberSocket } from './member-socket.ts'
 import { Services, type ServicesConfig } from './services.ts'
 
-/** Enough for a bot with many shards. */
+/** This is enough for a bot with many shards. */
 const MAX_LINKS_PER_NAME = 256
 
 /** The edge for linked members: it admits them over WebSocket, and knows them by name. */

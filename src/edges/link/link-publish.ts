@@ -16,7 +16,7 @@ import { publishedType } from '../../protocol/link/used-types.ts'
 import type { Channel } from '../../relay/channel.ts'
 import { beginSave, endSave, noteType } from '../../relay/debts.ts'
 import { enveloped } from '../../relay/envelope.ts'
-import { OVER_QUOTA } from '../../relay/quota.ts'
+import { holderOf, OVER_QUOTA } from '../../relay/quota.ts'
 import { failure, requestBytes } from '../../relay/requests.ts'
 import type { Admitted } from './admission.ts'
 
@@ -40,10 +40,9 @@ export function linkPublish(channel: Channel, envelope: Admitted): string | unde
 
 function ask(channel: Channel, envelope: Admitted): string | undefined {
   const { message, addressed } = envelope.label
-  const { name, group: section = '' } = envelope.from
   const { id = '', to = '', type = '' } = addressed ?? {}
   if (id.length > MAX_ID_LENGTH) return `A request's id may have ${MAX_ID_LENGTH} characters`
-  if (!addressed || channel.quota.fits({ section, name }, requestBytes(addressed, name)))
+  if (!addressed || channel.quota.fits(holderOf(envelope.from), requestBytes(addressed, message.origin)))
     return void channel.publish(envelope)
   channel.say(failure({ asker: message.origin, type, id }, to, FAILED, OVER_QUOTA))
   return `It did not run, since ${OVER_QUOTA}`

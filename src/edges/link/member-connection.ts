@@ -4,7 +4,7 @@ import { Decoder } from '../../message/decoder.ts'
 import { MAX_RESPONDS_LENGTH, type Subscribe, type ToMember } from '../../protocol/link/control.ts'
 import type { BatchReader } from '../../protocol/link/frames.ts'
 import type { Channel } from '../../relay/channel.ts'
-import { OVER_QUOTA } from '../../relay/quota.ts'
+import { holderOf, OVER_QUOTA } from '../../relay/quota.ts'
 import type { Reader, Wire } from '../../relay/reader.ts'
 import type { Relay } from '../../relay/relay.ts'
 import type { Parting, Traits } from '../../relay/session.ts'
@@ -15,8 +15,8 @@ import type { LinkedMember } from './linked-member.ts'
 
 /** A busy sender is confirmed after this many bytes, so that it never waits for the next tick. */
 const CONFIRM_BYTES = 128 * 1024
-/** The limit on pings whose pongs wait behind messages that the member is not reading. */
-const MAX_UNANSWERED = 10_000
+/** A pong may wait behind messages that the member is not reading. Past a few, such pongs count against its quota. */
+const UNANSWERED = { free: 100, bytes: 1000 }
 
 /** What a link said of itself as it connected. */
 export interface Caller {
@@ -110,7 +110,7 @@ export class MemberConnection implements Wire {
     this.tell({ op: 'grant', ...grant, resumes: true })
   }
 
-  /** Writes and confirms all that it can first, so that little has to be sent again after the restart. */
+  /** Writes and confirms all that the link can take first, so that little has to be sent again after the restart. */
   stop(): void {
     this.onDrain()
     this.#confirm()
@@ -158,13 +158,18 @@ export class MemberConnection implements Wire {
 
   /** The pong follows all that the relay has for this link now. */
   onPing(pong: () => void): void {
+    const { quota } = this.#context.relay
+    const holder = holderOf(this.caller.member)
+    const bytes = ++this.#unanswered > UNANSWERED.free ? UNANSWERED.bytes : 0
+    if (!quota.fits(holder, bytes)) return void this.end('it sends pings, and does not read', 'fault')
+    quota.add(holder, bytes)
     let waiting = this.subscriptions.size + 1
     const passed = (): void => {
       if (--waiting > 0) return
       this.#unanswered--
+      quota.add(holder, -bytes)
       pong()
     }
-    if (++this.#unanswered > MAX_UNANSWERED) this.end('it sends pings, and does not read', 'fault')
     const now = this.#context.relay.clock()
     for (const { reader } of [...this.subscriptions.values()]) reader.whenRead(now, passed)
     this.#confirm()
@@ -189,7 +194,9 @@ export class MemberConnection implements Wire {
     for (const { reader } of this.subscriptions.values()) reader.confirm()
   }
 
+  /** The frame is only for the member's log, so none waits for a member that is not reading. */
   #refused(channel: string, { reason, message, type }: Refusal): void {
+    if (this.full) return
     this.tell({ op: 'refused', channel, reason, type: type && clip(type, 100), message: clip(message, 1000) })
   }
 

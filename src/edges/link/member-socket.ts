@@ -24,7 +24,7 @@ export class MemberSocket implements Line {
   readonly #hasPlayers: () => boolean
   /** Frames read and not yet acted on. The socket is paused while any wait, which slows the member down. */
   #inbox = new Queue<BatchReader | (() => void)>()
-  /** Any bytes count, since a pong may be waiting behind data. */
+  /** Whether the member has sent anything since the last look. Any bytes count, since a pong may be waiting behind data. */
   readonly #heard = growth(() => this.#tcp.bytesRead)
   #silentSeconds = 0
   #maxSilence = SILENCE.answering
@@ -39,8 +39,12 @@ export class MemberSocket implements Line {
     this.#hasPlayers = hasPlayers
     tcp.on('drain', () => this.#open && connection.onDrain())
     socket.on('pong', () => this.#enqueue(() => this.#onPong?.()))
-    // Answered in turn, so that a pong tells the member that all before it has been routed.
-    socket.on('ping', (data) => this.#enqueue(() => connection.onPing(() => this.#mayWrite() && socket.pong(data))))
+    // A ping waits its turn, so that its pong tells the member that all earlier messages have been routed.
+    socket.on('ping', (view) => {
+      // A view would keep its whole chunk alive while the pong waits.
+      const data = new Uint8Array(view)
+      this.#enqueue(() => connection.onPing(() => this.#mayWrite() && socket.pong(data)))
+    })
     socket.on('message', (frame: Buffer, binary) =>
       this.#enqueue(binary ? new BatchReader(frame) : () => connection.onControl(frame)),
     )

@@ -22,13 +22,13 @@ export interface ServicesConfig {
   messagesPerSecond: number
 }
 
-/** Why a name was not given. Only 429 may pass by itself. */
+/** Why a token may not use a name. Only a 429 may end without a change to the config. */
 export interface NameRefusal {
   status: 403 | 429
   error: string
 }
 
-/** Remembered for each token, with their rate limits. A name that has no link makes room for a new one. */
+/** The names that each token remembers, with their rate limits. A name that has no link makes room for a new one. */
 const MAX_NAMES = 16_384
 const MAX_RETIRED_TOKENS = 256
 

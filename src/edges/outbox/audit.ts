@@ -4,7 +4,7 @@ import { type Logger, log } from '../../base/logger.ts'
 import { every, within } from '../../base/timing.ts'
 import type { Relay } from '../../relay/relay.ts'
 import { problemsOf, unchecked } from './drift.ts'
-import { type Entry, isAnnounced, type Survey, survey } from './survey.ts'
+import { isAnnounced, type Survey, survey, type WatchState } from './survey.ts'
 import { type OutboxDatabase, TABLE } from './table.ts'
 import type { Watch } from './watch.ts'
 
@@ -115,7 +115,7 @@ export class Audit {
   }
 
   #statesOf(found: Survey, at: number): Map<string, TypeState> {
-    const idOf = ({ watch }: Entry): string => `${watch.channel} ${watch.type}`
+    const idOf = ({ watch }: WatchState): string => `${watch.channel} ${watch.type}`
     const states = new Map<string, TypeState>()
     for (const entry of found.entries) {
       const id = idOf(entry)
@@ -149,7 +149,7 @@ export class Audit {
 }
 
 /** Triggers that were dropped and made again between two checks look sound in both. Their times give them away. */
-function stampOf(entries: Entry[], { schema }: Survey): string {
+function stampOf(entries: WatchState[], { schema }: Survey): string {
   const triggers = entries.flatMap(({ needs }) => needs.flatMap(({ found, standIn }) => found ?? standIn ?? []))
   const parts = triggers.map(({ name, created, table }) => [name, created, schema.table(table)?.created])
   return JSON.stringify([schema.table(TABLE)?.created, parts])

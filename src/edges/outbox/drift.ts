@@ -1,7 +1,7 @@
 // Says in words where a database differs from the config.
 import type { Finding } from '../../base/finding.ts'
 import { PRINTED } from './sql-text.ts'
-import { type Entry, isOurs, lostColumnOf, type Survey } from './survey.ts'
+import { isOurs, lostColumnOf, type Survey, type WatchState } from './survey.ts'
 import { RUN_INSTALL, TABLE } from './table.ts'
 
 export const listOf = (names: string[]): string => [...new Set(names)].join(', ')
@@ -15,7 +15,7 @@ export function problemsOf(survey: Survey): Finding[] {
   return all.filter(({ id }, at) => all.findIndex((other) => other.id === id) === at)
 }
 
-function* ofEntry({ watch: { table, type }, misfit, needs, outOfReach }: Entry): Generator<Finding> {
+function* ofEntry({ watch: { table, type }, misfit, needs, outOfReach }: WatchState): Generator<Finding> {
   const id = `outbox-triggers/${table}/${type}`
   const unheard = `Changes to ${table} are not all announced as ${type}`
   if (misfit) {

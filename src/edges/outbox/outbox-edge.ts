@@ -7,7 +7,7 @@ import type { Relay } from '../../relay/relay.ts'
 import { Audit } from './audit.ts'
 import { Joins } from './joins.ts'
 import { rest } from './polling.ts'
-import { Reader } from './reader.ts'
+import { OutboxReader } from './reader.ts'
 import { Rejections } from './rejections.ts'
 import type { OutboxDatabase, OutboxTable } from './table.ts'
 import type { Watch } from './watch.ts'
@@ -140,7 +140,7 @@ export class OutboxEdge {
     if (this.#lastReader !== 'this-relay') this.#announceGap(this.#relay.clock() - table.idleMs())
     this.#lastReader = 'this-relay'
     this.#reportLag()
-    const reader = new Reader(table, {
+    const reader = new OutboxReader(table, {
       relay: this.#relay,
       logger: this.#logger,
       rejections: this.rejections,

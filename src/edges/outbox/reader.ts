@@ -29,7 +29,7 @@ export interface ReaderParts {
 }
 
 /** One turn as the reader: read, route, and only then finish the rows. */
-export class Reader {
+export class OutboxReader {
   /** Rows that wait. While there are many, they are counted every five seconds. */
   backlog = 0
   /** Every row that was committed before this time has been published. */

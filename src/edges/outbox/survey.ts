@@ -14,7 +14,7 @@ export interface Need {
   standIn?: InstalledTrigger | undefined
 }
 
-export interface Entry {
+export interface WatchState {
   watch: Watch
   /** Why no trigger can do what it asks. */
   misfit: string | undefined
@@ -30,7 +30,7 @@ export interface Survey {
   /** What is wrong with the outbox table, if it is there. */
   outbox: 'sound' | 'missing' | { misfit: string }
   keeper: (Need & { role: Dialect['keeper']['role'] }) | undefined
-  entries: Entry[]
+  entries: WatchState[]
   /** Made for an earlier config or schema, or taken over by an entry. */
   obsolete: InstalledTrigger[]
   /** From `outbox sql --table`, and in no entry. */
@@ -58,7 +58,7 @@ export function survey(dialect: Dialect, watches: readonly Watch[], schema: Sche
 
 export const isOurs = ({ name }: Trigger): boolean => MANAGED.test(name) || PRINTED.test(name)
 
-export function isAnnounced({ misfit, needs }: Entry, { outbox }: Survey): boolean {
+export function isAnnounced({ misfit, needs }: WatchState, { outbox }: Survey): boolean {
   return outbox === 'sound' && !misfit && needs.every(({ found, standIn }) => works(found ?? standIn))
 }
 
@@ -89,7 +89,7 @@ function misfitOf(schema: Schema, name: string, columns: string[]): string | und
   return missing && `${name} has no column ${missing}. Its columns are ${table.columns.join(', ')}`
 }
 
-function entryFor(dialect: Dialect, watch: Watch, schema: Schema): Entry {
+function entryFor(dialect: Dialect, watch: Watch, schema: Schema): WatchState {
   const { table, key, columns = [], via } = watch
   const { may } = schema.account
   const misfitIfSeen = (name: string, names: string[]): string | undefined =>

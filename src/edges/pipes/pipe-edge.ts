@@ -95,7 +95,8 @@ export class PipeEdge implements Edge {
   }
 
   sessionChanged(session: Session): void {
-    if (this.#speaksFor(session)) this.say(this.runs.news(session, this.channel.clock()), session.name)
+    if (this.#speaksFor(session) && this.#tracking().length > 0)
+      this.say(this.runs.news(session, this.channel.clock()), session.name)
   }
 
   gap({ type }: Gap, { lostAt, doubted = false }: Loss): void {

@@ -1,6 +1,7 @@
 import { type Address, formatAddress } from '../../base/address.ts'
 import { isOutOfFiles, reasonOf } from '../../base/errors.ts'
 import { clip } from '../../base/text.ts'
+import { HEARTBEAT } from '../../message/reserved.ts'
 import { MAX_SERVERBOUND_DATA } from '../../protocol/channels.ts'
 import { ProtocolError } from '../../protocol/fields.ts'
 import { OnlineMode, UnsupportedVersion } from '../../protocol/login.ts'
@@ -56,10 +57,11 @@ export class Backend implements Receiver {
   }
 
   deliver(envelope: Envelope): Outcome {
+    // StoneLib ignores heartbeats, and a large fleet's would use up a carrier's budget.
+    if (envelope.label?.message.type === HEARTBEAT && !this.#tracked.has(envelope.channel)) return 'not-subscribed'
     return envelope.data.length > MAX_SERVERBOUND_DATA ? 'too-large' : this.pool.deliver(envelope)
   }
 
-  /** StoneLib ignores heartbeats, and a large fleet's would use up a carrier's budget. */
   tracks(channel: string): boolean {
     return this.pool.players > 0 && this.#tracked.has(channel)
   }

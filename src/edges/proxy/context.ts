@@ -18,7 +18,7 @@ export type ProxyKind = 'velocity' | 'bungeecord' | 'gate'
 /** Keep-alive frees the connections of a machine that vanished. Half-open lets each direction finish by itself. */
 export const SOCKET_OPTIONS = { noDelay: true, keepAlive: true, keepAliveInitialDelay: 30_000, allowHalfOpen: true }
 
-/** The settings and totals that all of an edge's backends and sessions go by. */
+/** The settings and totals that all of an edge's backends and passages go by. */
 export class ProxyContext {
   readonly router: BackendRouter
   readonly log: QuietLog

@@ -11,7 +11,7 @@ import { allowList } from './allow-list.ts'
 import { Backend, TOO_MANY_CONNECTIONS } from './backend.ts'
 import { ProxyContext, type ProxyKind, SOCKET_OPTIONS } from './context.ts'
 import { DEFAULT_LIMITS, type Limits } from './limits.ts'
-import { Session, type SessionOwner } from './session.ts'
+import { Passage, type PassageOwner } from './passage.ts'
 
 export interface ServerOptions {
   /** Where the proxy connects, as `host:port`. Port 0 picks a free one. */
@@ -44,18 +44,18 @@ const FULL_LINGER_MS = 500
 /** The edge in the players' path: a listener for each backend, and each backend as a receiver. */
 export class ProxyEdge {
   readonly context: ProxyContext
-  readonly sessions = new Set<Session>()
+  readonly passages = new Set<Passage>()
   /** By where they listen. */
   #listeners = new Map<string, Listener>()
   #byName = new Map<string, Listener>()
   /** Those that a reload has left without a listener. Each stays until it is empty. */
   readonly #retired = new Set<Backend>()
-  readonly #owner: SessionOwner = {
+  readonly #owner: PassageOwner = {
     reached: (backend, address) => this.#reached(backend, address),
-    closed: (session) => {
-      this.sessions.delete(session)
-      if (this.sessions.size === 0) this.#emptied?.resolve()
-      if (this.#retired.has(session.backend)) this.#dropIfEmpty(session.backend)
+    closed: (passage) => {
+      this.passages.delete(passage)
+      if (this.passages.size === 0) this.#emptied?.resolve()
+      if (this.#retired.has(passage.backend)) this.#dropIfEmpty(passage.backend)
     },
   }
   #emptied: Deferred<void> | undefined
@@ -122,17 +122,17 @@ export class ProxyEdge {
 
   /** The router may have channels that the backends have not been told of. */
   registerChannels(): void {
-    for (const session of this.sessions) session.registerChannels()
+    for (const passage of this.passages) passage.registerChannels()
   }
 
   /** Frees the ports, waits up to `drainMs` for players to leave, then ends the connections that are left. */
   async close(drainMs = 0): Promise<void> {
     for (const { port } of this.#listeners.values()) port.close()
     const deadline = setTimeout(() => {
-      for (const session of this.sessions) session.refuse('The network is restarting. Try again in a moment.')
+      for (const passage of this.passages) passage.refuse('The network is restarting. Try again in a moment.')
     }, drainMs)
     this.#emptied ??= deferred()
-    if (this.sessions.size > 0) await this.#emptied.promise
+    if (this.passages.size > 0) await this.#emptied.promise
     this.#emptied = undefined
     clearTimeout(deadline)
     this.plan({ servers: {} }).apply()
@@ -152,7 +152,7 @@ export class ProxyEdge {
       listener.backend = Object.assign(earlier, { name: backend.name, address: backend.address })
       this.#retired.delete(earlier)
       this.context.router.receivers.delete(backend)
-      for (const session of this.sessions) if (session.backend === backend) session.backend = earlier
+      for (const passage of this.passages) if (passage.backend === backend) passage.backend = earlier
     } else if (backend.reached !== address) {
       const twin = this.backends.find((other) => other.reached === address)
       if (twin)
@@ -165,7 +165,7 @@ export class ProxyEdge {
   }
 
   #isUsed(backend: Backend): boolean {
-    for (const session of this.sessions) if (session.backend === backend) return true
+    for (const passage of this.passages) if (passage.backend === backend) return true
     return false
   }
 
@@ -184,12 +184,12 @@ export class ProxyEdge {
     else if (allows && !allows(ip)) {
       backend.warn('stranger', `Refused a connection from ${ip}, which is not in servers.${backend.name}.allow-from`)
       socket.destroy()
-    } else if (this.sessions.size >= maxConnections) {
+    } else if (this.passages.size >= maxConnections) {
       const why = `limits.max-connections (${maxConnections}) is reached`
       backend.warn('full', `Refused a connection to ${backend.name}: ${why}`)
       socket.on('error', () => {}).resume()
       socket.end(loginDisconnect(this.context.withFallback(TOO_MANY_CONNECTIONS), UNCOMPRESSED))
       setTimeout(() => socket.destroy(), FULL_LINGER_MS).unref()
-    } else this.sessions.add(new Session(socket, backend, this.context, this.#owner))
+    } else this.passages.add(new Passage(socket, backend, this.context, this.#owner))
   }
 }

@@ -20,7 +20,7 @@ interface SpliceEvents extends Holder {
   closed(): void
 }
 
-/** A session's two sockets. It moves bytes between them under backpressure, and knows nothing of the game. */
+/** A passage's two sockets. It moves bytes between them under backpressure, and knows nothing of the game. */
 export class Splice {
   readonly fromClient: Inlet
   readonly toClient: Outlet

@@ -5,7 +5,7 @@ import { chipsOf, eventRow, noticeRow } from './feed-row.ts'
 
 const MAX_ROWS = 200
 
-interface Entry {
+interface FeedItem {
   /** Absent for a notice. */
   event?: TapEvent
   /** The messages that it stands for. */
@@ -19,11 +19,11 @@ export class FeedView {
   #filter = ''
   #after: string | undefined
   /** Those on show, oldest first. */
-  readonly #entries: Entry[] = []
-  #held: Entry[] = []
+  readonly #entries: FeedItem[] = []
+  #held: FeedItem[] = []
   #lost = 0
   /** Ids start again when the relay's watching does. */
-  readonly #byId = new Map<number, Entry>()
+  readonly #byId = new Map<number, FeedItem>()
 
   constructor() {
     this.#pause.addEventListener('change', () => this.#draw())
@@ -79,15 +79,15 @@ export class FeedView {
     }
   }
 
-  #hold(entry: Entry): void {
+  #hold(entry: FeedItem): void {
     this.#held.push(entry)
     if (this.#held.length <= MAX_ROWS) return
-    const oldest = this.#held.shift() as Entry
+    const oldest = this.#held.shift() as FeedItem
     this.#lost += oldest.messages
     this.#forget(oldest)
   }
 
-  #forget(entry: Entry): void {
+  #forget(entry: FeedItem): void {
     entry.row.remove()
     if (entry.event && this.#byId.get(entry.event.id) === entry) this.#byId.delete(entry.event.id)
   }

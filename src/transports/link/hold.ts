@@ -8,7 +8,7 @@ import { BATCH_BYTES, BatchReader, writeChannel } from '../../protocol/link/fram
 export const MAX_HELD_BYTES = 16 * 1024 * 1024
 /** The most that is written and not confirmed. Messages that wait here can still be withdrawn, and survive a relay's death. */
 const WINDOW_BYTES = 1024 * 1024
-/** On one link, so that a hold that stays full is not a gap for each message that it refuses. */
+/** Between two notices of loss on one link, so that a full hold does not cause a gap for each refused message. */
 const NOTICE_PAUSE_MS = 1000
 
 interface Batch {

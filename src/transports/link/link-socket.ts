@@ -15,7 +15,7 @@ export interface SocketEvents {
   lost(error: unknown): void
 }
 
-export interface Relay {
+export interface RelayDialler {
   /** How the log calls this relay. */
   readonly name: string
   dial(events: SocketEvents): LinkSocket

@@ -18,7 +18,7 @@ import { entryFor, publishedType } from '../../protocol/link/used-types.ts'
 import { PING_MS, Redialler } from '../redialler.ts'
 import { refuse } from '../refusal.ts'
 import { Hold, MAX_HELD_BYTES } from './hold.ts'
-import type { LinkSocket, Relay, SocketEvents } from './link-socket.ts'
+import type { LinkSocket, RelayDialler, SocketEvents } from './link-socket.ts'
 import { Reception } from './reception.ts'
 import { Saves } from './saves.ts'
 
@@ -50,7 +50,7 @@ export class LinkSubscription implements Subscription {
   readonly #closed: (() => void) | undefined
   readonly #saves = new Saves(this, () => this.#ping())
 
-  constructor(relays: readonly Relay[], member: Member, closed?: () => void) {
+  constructor(relays: readonly RelayDialler[], member: Member, closed?: () => void) {
     this.#member = member
     this.#closed = closed
     this.#hold = new Hold(member.channel, member.serverId)

@@ -11,7 +11,7 @@ import { explainFailure, explainResponse } from './failures.ts'
 import type { LinkSocket, SocketEvents } from './link-socket.ts'
 
 export interface RelayLinkOptions {
-  /** From a `[services]` section of the relay's config. Typed to take an environment variable, but required. */
+  /** From a `[services]` section of the relay's config. It is required, though its type lets an environment variable in. */
   token: string | undefined
   tls?: TlsOptions
 }

@@ -89,6 +89,18 @@ test.each([
   expect(refusal).toMatch(reason)
 })
 
+test('a member that pings and does not read is cut off, and its quota is freed', async () => {
+  const relay = await startRelay({ services: SERVICES, limits: { 'service-messages-per-second': 0 } })
+  const [hub, shop] = [await relay.service('hub'), await client(relay, 'shop')]
+  await shop.tell(SUBSCRIBE)
+  shop.socket.pause()
+  for (const _ of numbers(500)) hub.bus.publish('t', LARGE)
+  await hub.bus.request('nobody', 'sync').catch(() => {})
+  for (const _ of numbers(20_000)) shop.socket.ping()
+  await until(() => relay.logger.has('Cut off the service shop: it sends pings, and does not read'))
+  expect(relay.daemon.core.quota.fits({ section: 'shop', name: 'shop' }, 15 * 2 ** 20)).toBe(true)
+})
+
 test.each(['craftbus:gap', 'craftbus:lost'])('an empty %s puts only the types of its token in doubt', async (type) => {
   const relay = await startRelay({ services: SERVICES })
   const hub = await relay.service('hub')

@@ -57,12 +57,12 @@ test.each([
 test('a player who leaves with a backlog frees it', async () => {
   const network = await rawNetwork()
   const { client, server } = await network.join('a', { threshold: -1 })
-  const { context, sessions } = network.edge
+  const { context, passages } = network.edge
   client.socket.pause()
   server.socket.write(bulk(30 * MIB))
   await until(() => context.memory.backlog > 8 * MIB)
   client.socket.destroy()
-  await until(() => sessions.size === 0)
+  await until(() => passages.size === 0)
   expect([context.memory.backlog, context.memory.unfinished]).toEqual([0, 0])
 })
 
@@ -125,7 +125,7 @@ test('past the connection limit a player is told so, until a place is free', asy
   const first = await network.join('a')
   expect((await dial(network.port('b')).rest()).join()).toMatch(/too many connections/)
   first.client.socket.end()
-  await until(() => network.edge.sessions.size === 0)
+  await until(() => network.edge.passages.size === 0)
   await network.join('b')
 })
 

@@ -19,7 +19,7 @@ final class Hold {
     static final int MAX_BYTES = 16 << 20;
     /** Written and not confirmed. The rest waits here, where it can still be withdrawn, and survives a relay's death. */
     static final int WINDOW_BYTES = 1 << 20;
-    /** On one link, so that a hold that stays full is not a gap for each message that it refuses. */
+    /** Between two notices of loss on one link, so that a full hold does not cause a gap for each refused message. */
     private static final long NOTICE_PAUSE_MS = 1000;
 
     enum Kind {

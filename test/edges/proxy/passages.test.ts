@@ -118,7 +118,7 @@ test('a carrier that is switching servers is passed over, unless it is the last,
   await network.join('a', { upTo: 'login', name: 'Bob' })
   await arrives(alice, 'while both leave')
   aliceSwitches.client.socket.end()
-  await until(() => network.edge.sessions.size === 4)
+  await until(() => network.edge.passages.size === 4)
   await arrives(alice, 'Alice stays')
 })
 
@@ -149,8 +149,8 @@ test('a refused peer that never closes is destroyed', async () => {
   client.socket.allowHalfOpen = server.socket.allowHalfOpen = true
   client.socket.write(bytes(0x80, 0x80, 0x80, 1))
   await Promise.all([once(client.socket, 'end'), once(server.socket, 'end')])
-  expect(network.edge.sessions.size).toBe(1)
-  await until(() => network.edge.sessions.size === 0)
+  expect(network.edge.passages.size).toBe(1)
+  await until(() => network.edge.passages.size === 0)
 })
 
 test.each([

@@ -28,7 +28,7 @@ const occurrences = ({ count, at, latest }: Logged<'resume' | 'gap'>): Occurrenc
 })
 
 /** Writes to the event log who left, who resumed and who had a gap, and reads that back for the page and the doctor. */
-export class Membership implements Observer {
+export class MemberHistory implements Observer {
   readonly #events: EventLog
   readonly #isNamed: IsNamed
   readonly #log: DepartureLog

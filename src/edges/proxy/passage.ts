@@ -28,24 +28,24 @@ const LINGER_MS = { ending: 30_000, refused: 2000 }
  */
 type Stage = 'dialling' | 'logging-in' | 'accepted' | 'open' | 'ending' | 'refused' | 'closed'
 
-export interface SessionOwner {
-  /** The owner may now move the session to a backend that it knows under another spelling. */
+export interface PassageOwner {
+  /** The owner may now move the passage to a backend that it knows under another spelling. */
   reached(backend: Backend, address: string): void
-  closed(session: Session): void
+  closed(passage: Passage): void
 }
 
 /** One connection through the relay, from its accept to its close, and as a carrier in between. */
-export class Session implements Carrier {
+export class Passage implements Carrier {
   backend: Backend
   readonly #context: ProxyContext
-  readonly #owner: SessionOwner
+  readonly #owner: PassageOwner
   readonly #splice: Splice
   readonly #filter: ConnectionFilter
   #stage: Stage = 'dialling'
   #deadline: NodeJS.Timeout
   #login: ReturnType<Players['join']> | undefined
 
-  constructor(client: Socket, backend: Backend, context: ProxyContext, owner: SessionOwner) {
+  constructor(client: Socket, backend: Backend, context: ProxyContext, owner: PassageOwner) {
     this.backend = backend
     this.#context = context
     this.#owner = owner
