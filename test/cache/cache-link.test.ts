@@ -292,6 +292,62 @@ for (const [cause, move] of Object.entries(NEW_RELAYS)) {
   }
 }
 
+/** Its relay does not know its types, so its death puts all in doubt, and the gap a minute later costs no read. */
+async function strangerAt(relay, { join, pass }) {
+  const stranger = join('stranger', Object.assign(new VirtualRoute(relay), { says: { used: undefined } }))
+  await pass(100)
+  relay.kill()
+  relay.start()
+  await pass(20_000)
+  return stranger
+}
+
+withNetwork('a gap that costs no read does not cover a message that expired before it', async (network) => {
+  const { relays, rows, reader, pass } = network
+  const stranger = await strangerAt(relays[0], network)
+  stranger.block()
+  await pass(30_000)
+  rows.set('3', 'new')
+  stranger.cache.announce('3')
+  await pass(65_000)
+  stranger.unblock()
+  await pass(5000)
+  expect(reader.cache.peek('3')).toEqual(NEW)
+})
+
+withNetwork(
+  'a gap that costs no read does not cover a message that the broker lost just before it',
+  async (network) => {
+    const { broker, relays, rows, join, reader, pass } = network
+    const stranger = await strangerAt(relays[1], network)
+    const far = join('far', new VirtualRoute(relays[1]))
+    stranger.route.kill()
+    await pass(59_900)
+    rows.set('3', 'new')
+    broker.loses = (data) => data.includes('row')
+    far.cache.announce('3')
+    far.bus.publish('chat')
+    await pass(10_000)
+    expect(reader.cache.peek('3')).toEqual(NEW)
+  },
+  { hasBroker: true },
+)
+
+withNetwork('a save that does not fit the quota puts its whole type in doubt', async (network) => {
+  const { rows, reader, writer, pass } = network
+  for (const length of [4000, 1])
+    for (const key of numbers(1100, 'k'.repeat(length))) void writer.cache.update(key, never)
+  await pass(1000)
+  void writer.cache.update('3', () => {
+    rows.set('3', 'new')
+    return never()
+  })
+  await pass(1000)
+  writer.route.kill()
+  await pass(5200)
+  expect(reader.cache.peek('3')).toEqual(NEW)
+})
+
 const CLAIMS = {
   'says nothing of its types': undefined,
   'claims other types': { published: ['row', 'other'], updated: [] },

@@ -146,6 +146,38 @@ withPair('a state file from before another relay ran is a gap, once any member s
   expect(b.gaps).toEqual([{ reason: 'announced' }])
 })
 
+withPair("an old state file's count of a sender's messages confirms none of its new ones", async (network) => {
+  const { relay, a, b, pass } = network
+  a.bus.publish('t', 'counted')
+  await pass(100)
+  relay.stop()
+  const older = relay.takeState()
+  relay.start()
+  await pass(1000)
+  relay.kill()
+  relay.start(older)
+  await pass(1000)
+  a.route.state = 'swallows'
+  a.bus.publish('t', 'swallowed once')
+  await pass(100)
+  a.unblock().cut()
+  await pass(1000)
+  expect(b.heard).toEqual(['counted', 'swallowed once'])
+})
+
+withPair('a member that this relay has served and forgotten does not make its state file old', async (network) => {
+  const { relay, a, b, pass } = network
+  relay.stop()
+  relay.start()
+  await pass(1000)
+  b.block()
+  await pass(70_000)
+  b.unblock()
+  await pass(4000)
+  expect(b.gaps).toEqual([{ reason: 'reconnected' }])
+  expect(a.gaps).toEqual([])
+})
+
 withPair('a member that began on the other relay shows that a state file is old too', async (network) => {
   const { relay, a, b, pass } = network
   for (const each of [a, b]) each.block()
@@ -319,6 +351,28 @@ withPair('a request that failed when its addressee left is not delivered when th
   expect([result.code, b.asked, b.bus.connected]).toEqual(['MEMBER_LEFT', [], true])
 })
 
+withPair('a request to all is not delivered to a member that was reported missing', async ({ relay, a, b, pass }) => {
+  join('slow', relay).bus.respond('to-all', () => new Promise((resolve) => setTimeout(resolve, 10_000)))
+  b.bus.respond('to-all', ({ payload }) => void b.asked.push(payload))
+  await pass(100)
+  b.block()
+  const result = a.bus.requestAll('to-all', 'late', LONG)
+  await pass(3000)
+  b.unblock()
+  await pass(10_000)
+  expect((await result).missing).toEqual(['b'])
+  expect(b.asked).toEqual([])
+})
+
+withPair('a worker whose link is up gets the requests while another is away', async ({ relay, a, pass }) => {
+  const [up, away] = [join('bot', relay), join('bot', relay)]
+  await pass(100)
+  away.block()
+  for (const payload of numbers(4)) a.ask('bot', payload)
+  await pass(100)
+  expect(up.asked).toEqual(numbers(4))
+})
+
 withPair(
   'an outage of the relay, or of the way to it, does not pass for the absence of a member',
   async ({ relay, a, b, pass }) => {
@@ -461,4 +515,32 @@ withTwoRelays('a death is a gap, though a new process has the name on another re
   join('a', relays[1])
   await pass(90_000)
   expect(watcher.gaps).toEqual([{ reason: 'silent', origin: 'a', type: 't' }])
+})
+
+withTwoRelays('a name that died here and is back elsewhere is out of reach in a broker outage', async (network) => {
+  const { broker, relays, pass } = network
+  const [a, dead] = [join('a', relays[0]), join('b', relays[0])]
+  await pass(6000)
+  dead.route.kill()
+  await pass(70_000)
+  join('b', relays[1])
+  await pass(6000)
+  broker.down()
+  await pass(70_000)
+  const result = a.ask('b')
+  await pass(100)
+  expect(result).toEqual({ code: 'NO_MEMBER', provisional: true })
+})
+
+withTwoRelays('a relay that lacks a name leaves the answer to the relay that has it', async (network) => {
+  const { broker, relays, pass } = network
+  const a = join('a', relays[0])
+  const third = new VirtualRelay({ channel: CHANNEL, broker })
+  const untracked = new MessageBus(new VirtualRoute(third), CHANNEL, 'b', { track: false })
+  untracked.respond('ask', () => new Promise((resolve) => setTimeout(resolve, 500)))
+  void untracked.register()
+  await pass(6000)
+  const result = a.ask('b')
+  await pass(1000)
+  expect(result.code).toBe('answered')
 })

@@ -255,6 +255,8 @@ export class VirtualBroker {
   #up = true
   latency = () => 1
   redialMs = () => 100
+  /** Says of a message whether the broker loses it, with no outage. */
+  loses = () => false
 
   down(relay = undefined) {
     if (!relay) this.#up = false
@@ -300,6 +302,7 @@ export class VirtualBroker {
   }
 
   #publish(from, data) {
+    if (this.loses(Buffer.from(data))) return true
     for (const to of this.#ends) {
       if (to === from || to.member.channel !== from.member.channel || !to.connected) continue
       to.lane(() => to.connected && to.process.alive && to.member.receive(data))
