@@ -50,7 +50,7 @@ export interface Subscription {
   readonly confirmed: Promise<void>
   /** Whether messages can move now. */
   readonly connected: boolean
-  /** How fast the bus's caches together may retry their announcements, if there is a limit. */
+  /** @internal How fast the bus's caches together may retry their announcements, if there is a limit. */
   readonly retryPace?: Pace | undefined
   members(): string[]
   /** The time, by `performance.now`, up to which messages of this type can be trusted to have come. */

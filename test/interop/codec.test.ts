@@ -72,14 +72,15 @@ test('Java reads past trailers, and sees only reserved types for what it must no
     wire.push(data)
     return 'sent'
   }
-  const java = await member(Object.assign(withPlayer(network, 'java'), { deliver }), 'java', { track: false })
+  // The relay sends heartbeats only to a backend that has a tracked bus beside its StoneLib plugins.
+  const backend = Object.assign(withPlayer(network, 'java'), { deliver, tracks: () => true })
+  const java = await member(backend, 'java', { track: false })
   const [a, b] = [await member(withPlayer(network, 'a'), 'a'), await member(withPlayer(network, 'b'), 'b')]
   const payloads = [...fc.sample(units, { seed: 11, numRuns: 200 }), 'x'.repeat(29_928)]
   for (const payload of payloads) a.bus.publish('t', payload)
   b.bus.respond('t', () => 'reply')
-  a.bus.send('b', 't')
-  await a.bus.request('b', 't')
-  // A reply goes only toward its asker.
+  a.bus.send('java', 't')
+  a.bus.request('java', 't').catch(() => {})
   java.bus.request('b', 't').catch(() => {})
   await network.settle({ handlers: true })
   await a.bus.unregister()

@@ -75,7 +75,8 @@ export class Receivers extends Set<Receiver> {
   }
 
   /** Receivers in a row that lost a message for one reason share a line, since a flood fills hundreds of queues at once. */
-  logDrops({ channel, player }: Envelope, deliveries: readonly Delivery[]): void {
+  logDrops(envelope: Envelope, deliveries: readonly Delivery[]): void {
+    const { channel, player } = envelope
     for (let at = 0; at < deliveries.length; at++) {
       const { to, outcome } = deliveries[at] as Delivery
       const first = at
