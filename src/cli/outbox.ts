@@ -8,7 +8,7 @@ import { printedSql } from '../edges/outbox/sql-text.ts'
 import type { OutboxDatabase } from '../edges/outbox/table.ts'
 import type { Watch } from '../edges/outbox/watch.ts'
 import { requireWatchable, requireWatchType } from '../edges/outbox/watch-names.ts'
-import { requireChannel } from '../message/channel.ts'
+import { allowsChannel, channelChoices, onlyChannel, requireChannel } from '../message/channel.ts'
 import { configOption, examples, fail, print, printJson, show } from './terminal.ts'
 
 interface Options extends Partial<Pick<Watch, 'table' | 'key' | 'type' | 'channel'>> {
@@ -100,9 +100,10 @@ function watchOf({ table, key, type, channel }: Options, channels: string[] | un
   if ([table, key, type, channel].every((option) => option === undefined)) return undefined
   if (!table || !key || !type) return fail('Triggers need all of --table, --key and --type')
   const names = { table: requireWatchable(table), key, type: requireWatchType(type) }
-  const chosen = channel?.toLowerCase() ?? (channels?.length === 1 ? channels[0] : undefined)
+  const chosen = channel?.toLowerCase() ?? (channels && onlyChannel(channels))
   if (chosen === undefined)
-    return fail(`Say which channel, with --channel${channels ? `: ${channels.join(', ')}` : ''}`)
-  if (channels && !channels.includes(chosen)) fail(`${chosen} is not in the relay's channels: ${channels.join(', ')}`)
+    return fail(`Say which channel, with --channel${channels ? `: ${channelChoices(channels)}` : ''}`)
+  if (channels && !allowsChannel(channels, chosen))
+    fail(`${chosen} is not in the relay's channels: ${channels.join(', ')}`)
   return { ...names, channel: requireChannel(chosen) }
 }

@@ -2,6 +2,7 @@
 import { type Address, parseAddress, reaches } from '../base/address.ts'
 import type { Finding } from '../base/finding.ts'
 import type { Watch } from '../edges/outbox/watch.ts'
+import { allowsChannel, channelChoices, namedChannels, onlyChannel } from '../message/channel.ts'
 import { OUTBOX_ORIGIN } from '../message/reserved.ts'
 import type { Settings } from './config-schema.ts'
 import type { TomlFile } from './toml-file.ts'
@@ -11,8 +12,10 @@ interface Setting {
   at: Address
 }
 
-export function checkServers(file: TomlFile, { servers, link, broker }: Settings): void {
+export function checkServers(file: TomlFile, { servers, link, broker, channels }: Settings): void {
   const entries = Object.entries(servers)
+  if (entries.length > 0 && namedChannels(channels).length === 0)
+    throw file.error(['channels'], 'must name the channels that [servers] carry, such as ["myplugin:sync"]')
   const addresses = (key: 'listen' | 'backend'): Setting[] =>
     entries.map(([name, server]) => ({ key: ['servers', name, key], at: parseAddress(server[key]) }))
   const listeners = [
@@ -43,7 +46,7 @@ export function checkServers(file: TomlFile, { servers, link, broker }: Settings
 export function* checkServices(file: TomlFile, { services, link, channels }: Settings): Generator<Finding> {
   for (const [name, service] of Object.entries(services)) {
     if (!link) throw file.error(['services', name], 'needs a [link] section to connect to')
-    const stray = service.channels?.find((channel) => !channels.includes(channel))
+    const stray = service.channels?.find((channel) => !allowsChannel(channels, channel))
     if (stray) throw file.error(['services', name, 'channels'], `${stray} is not in the relay's own channels`)
     if (!service.names && /[*?]/.test(name)) {
       yield {
@@ -78,9 +81,9 @@ export function readWatches(file: TomlFile, { outbox, channels }: Settings): Wat
   const seen = new Set<string>()
   return (outbox?.tables ?? []).map((entry, index) => {
     const key = ['outbox', 'tables', index]
-    const channel = entry.channel ?? (channels.length === 1 ? channels[0] : undefined)
-    if (channel === undefined || !channels.includes(channel))
-      throw file.error([...key, 'channel'], `must be one of the relay's channels: ${channels.join(', ')}`)
+    const channel = entry.channel ?? onlyChannel(channels)
+    if (channel === undefined || !allowsChannel(channels, channel))
+      throw file.error([...key, 'channel'], `must be one of the relay's channels: ${channelChoices(channels)}`)
     const identity = JSON.stringify([entry.table, entry.key.toLowerCase(), entry.type, channel, entry.via])
     if (seen.has(identity)) throw file.error(key, 'repeats an earlier entry. Put all the columns in one')
     seen.add(identity)

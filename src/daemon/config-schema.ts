@@ -7,8 +7,9 @@ import { requireQuotable } from '../edges/outbox/sql-text.ts'
 import { requireWatchable, requireWatchType } from '../edges/outbox/watch-names.ts'
 import { allowList } from '../edges/proxy/allow-list.ts'
 import { DEFAULT_LIMITS, MIB } from '../edges/proxy/limits.ts'
-import { requireChannel } from '../message/channel.ts'
+import { ANY_CHANNEL, requireChannel } from '../message/channel.ts'
 import { NAME } from '../protocol/link/names.ts'
+import { MAX_CHANNELS } from '../relay/relay.ts'
 
 export const DEFAULT_LINK_PORT = 25580
 
@@ -55,9 +56,10 @@ const address = (defaultPort?: number): z.ZodType<string> =>
     .union([z.string(), z.int(anAddress)], anAddress)
     .transform(checked((input) => formatAddress(parseAddress(input, defaultPort))))
 
-const channels = list(text.transform(checked((channel) => requireChannel(channel.toLowerCase()))), 'myplugin:sync')
+const channel = text.transform(checked((name) => (name === ANY_CHANNEL ? name : requireChannel(name.toLowerCase()))))
+const channels = list(channel, 'myplugin:sync')
   .min(1, 'needs at least one channel, such as "myplugin:sync"')
-  .max(64, 'may have at most 64 channels')
+  .max(MAX_CHANNELS, `may have at most ${MAX_CHANNELS} channels`)
   .transform((names) => [...new Set(names)])
 
 const range = text.transform(checked((entry) => allowList([entry]) && entry))
@@ -91,13 +93,13 @@ const watch = table({
   table: watchable,
   key: sqlName,
   type: text.transform(checked(requireWatchType)),
-  channel: text.transform((channel) => channel.toLowerCase()).optional(),
+  channel: text.transform(checked((name) => requireChannel(name.toLowerCase()))).optional(),
   columns: list(sqlName, 'hat').min(1, 'is empty. Leave it out to announce every update').optional(),
   via: table({ table: watchable, on: sqlName, key: sqlName }).optional(),
 })
 
 export const ConfigSchema = table({
-  channels,
+  channels: channels.default([ANY_CHANNEL]),
   proxy: z.enum(['velocity', 'bungeecord', 'gate'], expected('"velocity", "bungeecord" or "gate"')).default('velocity'),
   servers: named(
     table({

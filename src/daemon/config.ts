@@ -1,4 +1,5 @@
 import { dirname, resolve } from 'node:path'
+import { CraftbusError } from '../base/errors.ts'
 import type { Finding } from '../base/finding.ts'
 import type { Watch } from '../edges/outbox/watch.ts'
 import { MIB } from '../edges/proxy/limits.ts'
@@ -17,6 +18,8 @@ export class Config {
   readonly settings: Settings
   readonly proxy: Required<ProxyOptions>
   readonly watches: Watch[]
+  /** Every channel that the config names anywhere, and `*` if it allows others. */
+  readonly channels: string[]
   /** What it says that is allowed, but probably not meant. */
   readonly warnings: Finding[]
   /** What each file that it names held when it was first read, by its key. */
@@ -25,6 +28,8 @@ export class Config {
 
   constructor(path: string, text = readConfigText(path, '. Pass --config, or write one with craftbus init')) {
     this.file = new TomlFile(path, text)
+    if (Object.keys(this.file.data).length === 0)
+      throw new CraftbusError('INVALID_CONFIG', `${path} has no settings. Delete it, and write one with craftbus init`)
     const parsed = ConfigSchema.safeParse(this.file.data)
     if (!parsed.success) {
       // A misspelt key also shows up as a missing one, and is the better thing to report.
@@ -38,7 +43,9 @@ export class Config {
     checkOutbox(this.file, this.settings)
     this.watches = readWatches(this.file, this.settings)
     this.warnings = [...checkServices(this.file, this.settings)]
-    const { proxy, servers, limits, protocols } = this.settings
+    const { channels, services, proxy, servers, limits, protocols } = this.settings
+    const ofServices = Object.values(services).flatMap((service) => service.channels ?? [])
+    this.channels = [...new Set([...channels, ...ofServices, ...this.watches.map(({ channel }) => channel)])]
     this.proxy = {
       proxy,
       servers: Object.fromEntries(

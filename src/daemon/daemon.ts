@@ -51,6 +51,7 @@ export class Daemon implements RelayParts {
     const saved = this.#state.take()
     this.#completeOnBroker = saved?.completeOnBroker
     this.core = new Relay(logger, { now: () => performance.now(), soon: setImmediate }, saved)
+    this.core.onChannelsChanged = () => this.bridge?.syncChannels()
     this.#timer = every(TICK_MS, logger, 'Looking after the streams', () => this.core.tick())
     this.backends = new Backends(this.core, logger)
     this.proxy = new ProxyEdge(this.backends, logger)
@@ -128,13 +129,13 @@ export class Daemon implements RelayParts {
     this.links.close()
     this.backends.stop()
     const completeOnBroker = this.bridge?.stop() ?? []
+    const hasLinks = [...this.core.channels.values()].some((channel) => channel.hasLinks)
     const saved = { ...this.core.stop(), completeOnBroker }
     for (const tap of this.taps) tap.close()
     this.feed.close()
     this.#linkPort.close()
     // A successor that started during the drain has routed messages that this state knows nothing of.
     const isFollowed = linkAddress !== undefined && (await isListening(linkAddress))
-    const hasLinks = [...saved.channels.values()].some(({ sessions }) => sessions.some(({ via }) => via === 'link'))
     if (hasLinks && !isFollowed) this.#state.put(saved)
     await this.bridge?.close()
     this.monitor.close()
@@ -148,8 +149,8 @@ export class Daemon implements RelayParts {
     const { channels, servers, limits } = config.settings
     this.config = config
     this.secrets = secrets
-    this.core.configure(channels)
-    this.backends.syncChannels()
+    this.core.configure(config.channels)
+    this.backends.carry(channels)
     const messagesPerSecond = limits['service-messages-per-second']
     this.links.configure({ services: secrets.services, servers: Object.keys(servers), messagesPerSecond })
     for (const { cause, fix } of config.warnings) log(this.logger, 'warn', `${cause} ${fix}`)

@@ -1,6 +1,7 @@
 import { RECENT_MS } from '../base/timing.ts'
 import type { Backend } from '../edges/proxy/backend.ts'
 import type { Probe } from '../edges/proxy/probe.ts'
+import { OUTBOX_ORIGIN, RELAY_ORIGIN } from '../message/reserved.ts'
 import type { BackendFacts, Facts } from '../observe/facts.ts'
 import { linkFacts } from '../observe/link-facts.ts'
 import type { Monitor } from '../observe/monitor.ts'
@@ -38,6 +39,10 @@ export async function examineLive(relay: RelayParts, probe: (backend: Backend) =
     relay: config.file.changed ? 'config-changed' : undefined,
     changedFiles: config.changedFiles(),
     outOfFiles: performance.now() - proxy.context.outOfFilesAt < RECENT_MS,
+    unlistedChannels: relay.core.unlisted.map(({ name, sessions }) => ({
+      channel: name,
+      servers: [...sessions.names()].filter((server) => server !== OUTBOX_ORIGIN && server !== RELAY_ORIGIN),
+    })),
     duplicateLinks: links.duplicates(),
     ...linkFacts(relay.core.events),
     departures: departuresOf(relay),

@@ -3,6 +3,7 @@ import { inspect } from '../edges/outbox/audit.ts'
 import { describeFault } from '../edges/outbox/outbox-edge.ts'
 import type { OutboxDatabase } from '../edges/outbox/table.ts'
 import { probe } from '../edges/proxy/probe.ts'
+import { namedChannels } from '../message/channel.ts'
 import type { Facts } from '../observe/facts.ts'
 import type { OutboxStatus } from '../observe/report.ts'
 import type { Pipe } from '../transports/pipe.ts'
@@ -18,7 +19,7 @@ export async function examineOffline(config: Config): Promise<Facts> {
   const { broker, outbox } = readSecrets(config)
   const [facts, down, outboxStatus, inspection] = await Promise.all([
     examineConfig(config, (_, backend) => probe(backend, true)),
-    broker && isDown(broker.pipe, config.settings.channels[0] as string),
+    broker && isDown(broker.pipe, namedChannels(config.channels)[0] ?? 'craftbus:doctor'),
     outbox && tryOutbox(outbox.database),
     outbox && inspect(outbox.database, config.watches),
   ])

@@ -1,6 +1,7 @@
 import { parseAddress } from '../base/address.ts'
 import { reasonOf } from '../base/errors.ts'
 import type { Probe } from '../edges/proxy/probe.ts'
+import { namedChannels } from '../message/channel.ts'
 import type { BackendFacts, Facts } from '../observe/facts.ts'
 import { BUILT_IN_IDS } from '../protocol/versions.ts'
 import type { Config } from './config.ts'
@@ -31,7 +32,7 @@ export async function examineConfig(config: Config, probe: ProbeOf): Promise<Fac
     }
   })
   return {
-    channels,
+    channels: namedChannels(channels),
     backends: await Promise.all(backends),
     ...proxyFileFacts(config),
     services: [],

@@ -51,10 +51,10 @@ export class Inspector {
     const { backends, broker, outbox, deaf } = this.gauges()
     const members = new Map(membersOf(this.#relay).map((member) => [member.name, member]))
     const servers = new Set(backends.map(({ name }) => name))
-    const { monitor, history, links } = this.#relay
+    const { core, monitor, history, links } = this.#relay
     return {
       stopping: !links.accepting,
-      channels: facts.channels,
+      channels: [...core.channels.keys()],
       backends: backends.map((backend) => ({
         ...backend,
         condition: conditions.get(backend.name) ?? 'up',

@@ -4,6 +4,28 @@ import { clip, printable } from '../base/text.ts'
 /** Bukkit refuses a longer name. */
 const MAX_CHANNEL_LENGTH = 64
 
+/** In a list of channels, it stands for every channel. */
+export const ANY_CHANNEL = '*'
+
+export function allowsChannel(channels: readonly string[], channel: string): boolean {
+  return channels.includes(channel) || channels.includes(ANY_CHANNEL)
+}
+
+export function namedChannels(channels: readonly string[]): string[] {
+  return channels.filter((channel) => channel !== ANY_CHANNEL)
+}
+
+/** The channel that is meant where none is given, if the list names exactly one. */
+export function onlyChannel(channels: readonly string[]): string | undefined {
+  const [first, second] = namedChannels(channels)
+  return second === undefined ? first : undefined
+}
+
+/** For an error that asks for a channel. */
+export function channelChoices(channels: readonly string[]): string {
+  return channels.map((channel) => (channel === ANY_CHANNEL ? 'any, such as myplugin:sync' : channel)).join(', ')
+}
+
 function problemWith(channel: unknown): string | undefined {
   if (typeof channel !== 'string') return 'it is missing'
   if (!/^[^:]+:[^:]+$/.test(channel)) return 'it must be namespace:name, as in "myplugin:sync"'
@@ -16,8 +38,14 @@ function problemWith(channel: unknown): string | undefined {
   return undefined
 }
 
-export function requireChannel(channel: string): string {
+/** Why this cannot be a channel's name, if it cannot. */
+export function badChannel(channel: string): string | undefined {
   const problem = problemWith(channel)
+  return problem && `Bad channel "${printable(clip(String(channel), 80))}": ${problem}`
+}
+
+export function requireChannel(channel: string): string {
+  const problem = badChannel(channel)
   if (!problem) return channel
-  throw new CraftbusError('INVALID_CHANNEL', `Bad channel "${printable(clip(String(channel), 80))}": ${problem}`)
+  throw new CraftbusError('INVALID_CHANNEL', problem)
 }

@@ -1,6 +1,7 @@
 import type { Finding } from '../base/finding.ts'
 import { matches } from '../base/text.ts'
 import { checkBackends } from './checks/backends.ts'
+import { checkChannels } from './checks/channels.ts'
 import { checkDepartures } from './checks/departures.ts'
 import { checkMembers } from './checks/members.ts'
 import { checkOutbox } from './checks/outbox.ts'
@@ -8,7 +9,7 @@ import { checkProxyFile } from './checks/proxy-file.ts'
 import { checkRelay } from './checks/relay.ts'
 import type { Facts } from './facts.ts'
 
-const CHECKS = [checkRelay, checkBackends, checkDepartures, checkMembers, checkProxyFile, checkOutbox]
+const CHECKS = [checkRelay, checkBackends, checkDepartures, checkMembers, checkChannels, checkProxyFile, checkOutbox]
 
 /** Names what the facts show, with its fix: first the faults, then the notes. */
 export function diagnose(facts: Facts): Finding[] {

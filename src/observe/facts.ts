@@ -6,7 +6,10 @@ export const PROXY_NAMES = { velocity: 'Velocity', bungeecord: 'BungeeCord', gat
 
 /** All that the doctor goes by. */
 export interface Facts {
+  /** Those that the config names. */
   channels: string[]
+  /** Those that members have opened, each with the servers that use it. */
+  unlistedChannels?: { channel: string; servers: string[] }[]
   backends: BackendFacts[]
   /** The servers in the proxy's own file, whichever proxy it is, or why they could not be read. */
   proxyEntries?: Record<string, Address> | string | undefined

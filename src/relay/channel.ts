@@ -79,6 +79,12 @@ export class Channel {
     if (saved) this.#restore(saved, now)
   }
 
+  /** Whether a member is linked, or may still resume. */
+  get hasLinks(): boolean {
+    for (const { via } of this.sessions.all()) if (via === 'link') return true
+    return false
+  }
+
   publish(envelope: Envelope): readonly Delivery[] {
     const { deliveries, replies } = route(this, envelope)
     this.observers.tell((observer) => observer.routed?.(envelope, deliveries))
@@ -155,7 +161,7 @@ export class Channel {
     return { savedAt: this.clock(), stream: this.stream.save(), sessions: [...this.sessions.all()] }
   }
 
-  /** For a channel that a reload has removed. It frees what the members held of their quotas. */
+  /** For a channel that the relay no longer carries. It frees what the members held of their quotas. */
   close(): void {
     this.edges.clear()
     this.links.endAll('its channels changed')

@@ -143,8 +143,9 @@ export class MemoryNetwork {
 
   /** The relay has a timer only while a bus is open. */
   #serve(...[{ channel, serverId }, node, losses]: Parameters<Medium['serve']>): () => void {
-    this.#relay.configure([...this.#relay.channels.keys(), channel])
-    this.#medium.backends.syncChannels()
+    const channels = [...this.#relay.channels.keys(), channel]
+    this.#relay.configure(channels)
+    this.#medium.backends.carry(channels)
     this.#senders.set(serverId, { node, losses })
     if (this.#buses++ === 0)
       this.#timer = every(TICK_MS, console, 'Looking after the streams', () => this.#relay.tick())

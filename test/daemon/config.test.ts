@@ -93,7 +93,7 @@ test.each([
 })
 
 test.each([
-  ['', /channels: is missing/],
+  ['', /has no settings/],
   ['channels = ["a:b"]\r[link]\r', /line 1: .*lone carriage return/],
   ['```toml\nchannels = ["a:b"]\n```', /line 1: .*code fence/],
   ['channels = "a:b"', /line 1: channels: must be a list/],

@@ -58,7 +58,7 @@ export class VirtualRelay {
     this.core = new Relay(SILENT, time, saved && { ...saved, now: saved.now + downMs }, this.maxBytes)
     this.core.configure([this.channel])
     this.backends = new Backends(this.core, SILENT)
-    this.backends.syncChannels()
+    this.backends.carry([this.channel])
     const services = Object.entries({ all: { names: ['*'] }, bot: {}, ...this.services }).map(([name, limits]) => {
       return { name, tokens: [name], channels: [this.channel], publishOnly: false, ...limits }
     })

@@ -53,8 +53,9 @@ export class Bridge implements Receiver {
   syncChannels(complete: readonly string[] = []): void {
     for (const [name, channel] of this.#relay.channels)
       if (!this.#channels.has(name)) this.#open(channel, !complete.includes(name))
-    for (const [name, { subscription }] of this.#channels) {
+    for (const [name, { edge, subscription }] of this.#channels) {
       if (this.#relay.channels.has(name)) continue
+      edge.stop()
       this.#channels.delete(name)
       void subscription.close()
     }

@@ -47,7 +47,9 @@ export function admit(relay: Relay, from: Publisher, { channel, data, message, s
   if (!message) return refuse(relay, { channel, data, from, sender }, 'malformed', 'The bytes are not a message')
   const envelope = { channel, data, from, sender, label: labelOf(message), session }
   const problem = channelRefusal(from.grant, channel) ?? messageRefusal(from.grant, message)
-  return problem ? refuse(relay, envelope, 'not-allowed', problem) : envelope
+  if (problem) return refuse(relay, envelope, 'not-allowed', problem)
+  const opened = session ? undefined : relay.open(channel)
+  return typeof opened === 'string' ? refuse(relay, envelope, 'not-allowed', opened) : envelope
 }
 
 /** Counts and logs a message that is turned away. */

@@ -2,6 +2,7 @@ import { z } from 'zod'
 import { reasonOf } from '../../base/errors.ts'
 import { describeIssues } from '../../base/issues.ts'
 import { messageUnits } from '../../base/pace.ts'
+import { channelChoices, onlyChannel } from '../../message/channel.ts'
 import { Message } from '../../message/message.ts'
 import { GAP, requireUserType } from '../../message/reserved.ts'
 import type { Channel } from '../../relay/channel.ts'
@@ -44,8 +45,8 @@ export function publishJson(relay: Relay, publisherFor: PublisherFor, json: unkn
   const publisher = publisherFor(body.data.origin)
   if ('error' in publisher) return publisher
   const { name: origin, channels } = publisher.grant
-  const { type, all, payload, channel = channels.length === 1 ? channels[0] : undefined } = body.data
-  if (channel === undefined) return { status: 400, error: `Say which channel: ${channels.join(', ')}` }
+  const { type, all, payload, channel = onlyChannel(channels) } = body.data
+  if (channel === undefined) return { status: 400, error: `Say which channel: ${channelChoices(channels)}` }
   if (all && payload) return { status: 400, error: '"all" stands for every key, so it takes no payload' }
 
   let message: Message | undefined

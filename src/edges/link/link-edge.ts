@@ -5,6 +5,7 @@ import { WebSocketServer } from 'ws'
 import type { Logger } from '../../base/logger.ts'
 import { clip } from '../../base/text.ts'
 import { every } from '../../base/timing.ts'
+import { ANY_CHANNEL, allowsChannel } from '../../message/channel.ts'
 import { decodeHeader, encodeHeader, HEADERS, SUBPROTOCOL } from '../../protocol/link/control.ts'
 import { MAX_FRAME_BYTES } from '../../protocol/link/frames.ts'
 import { twinWarning } from '../../protocol/tracking/tracker.ts'
@@ -69,7 +70,8 @@ export class LinkEdge {
       for (const session of sessions.all()) {
         if (session.via !== 'link') continue
         const grant = this.services.grantOf(session.section, session.name)
-        if (!grant?.channels.includes(name) || grant.publishOnly !== session.traits.publishOnly) links.revoke(session)
+        if (!grant || !allowsChannel(grant.channels, name) || grant.publishOnly !== session.traits.publishOnly)
+          links.revoke(session)
       }
     }
   }
@@ -168,8 +170,10 @@ export class LinkEdge {
     events.add('link-closed', name, { name, lastFault: fault ?? events.find('link-closed', name)?.lastFault })
     if (!connection.hasSubscribed) {
       // A client compares its channel with the grant by itself, and just leaves. A link with no client id may only publish.
-      const reason =
-        fault ?? `It left without subscribing, as a bus does whose channel is not one of ${channels.join(', ')}`
+      const bus = channels.includes(ANY_CHANNEL)
+        ? 'of craftbus 0.3 does until its channel is named in channels, as in ["myplugin:sync", "*"]'
+        : `does whose channel is not one of ${channels.join(', ')}`
+      const reason = fault ?? `It left without subscribing, as a bus ${bus}`
       this.#refused({ name, address, reason, kind: fault || client ? 'refused' : 'left' })
     }
     if (fault) this.#relay.log.warn(`cut ${member.group}`, `Cut off the service ${name}: ${fault}`)

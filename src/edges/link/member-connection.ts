@@ -1,5 +1,6 @@
 import { z } from 'zod'
 import { clip } from '../../base/text.ts'
+import { ANY_CHANNEL, allowsChannel, badChannel } from '../../message/channel.ts'
 import { Decoder } from '../../message/decoder.ts'
 import { MAX_RESPONDS_LENGTH, type Subscribe, type ToMember } from '../../protocol/link/control.ts'
 import type { BatchReader } from '../../protocol/link/frames.ts'
@@ -103,11 +104,15 @@ export class MemberConnection implements Wire {
   grant(): void {
     const { grant } = this.caller.member
     for (const { channel, reader } of this.subscriptions.values()) {
-      if (!grant.channels.includes(channel.name) || grant.publishOnly !== reader.session.traits.publishOnly)
+      if (!allowsChannel(grant.channels, channel.name) || grant.publishOnly !== reader.session.traits.publishOnly)
         return void this.end('its channels changed', 'routine')
       describe(channel, reader.session, { shared: grant.shared === true, types: grant.types })
     }
-    this.tell({ op: 'grant', ...grant, resumes: true })
+    // A client may look for its own channel's name in the list, as docs/link.md allows.
+    const channels = grant.channels.includes(ANY_CHANNEL)
+      ? [...this.#context.relay.channels.keys(), ANY_CHANNEL]
+      : grant.channels
+    this.tell({ op: 'grant', ...grant, channels, resumes: true })
   }
 
   /** Writes and confirms all that the link can take first, so that little has to be sent again after the restart. */
@@ -122,12 +127,12 @@ export class MemberConnection implements Wire {
     const { frame, start, end, words } = batch
     const { relay } = this.#context
     const subscription = this.subscriptions.get(batch.channel)
-    const channel = subscription?.channel ?? relay.channels.get(batch.channel)
     // The channel's own string, which every later look-up finds without comparing its characters.
-    const name = channel?.name ?? batch.channel
+    const name = subscription?.channel.name ?? batch.channel
     const session = subscription?.reader.session
     const message = this.#decoder.decode(frame, start, end, words)
     const result = admit(relay, this.caller.member, { channel: name, data: batch.message, message, session })
+    const channel = subscription?.channel ?? relay.channels.get(name)
     if (session) channel?.links.received(session)
     if ('label' in result) {
       const problem = channel && linkPublish(channel, result)
@@ -204,11 +209,12 @@ export class MemberConnection implements Wire {
     const { relay } = this.#context
     const { member, client } = this.caller
     const { name, group: section, grant, grantedAt } = member
-    const channel = grant.channels.includes(request.channel) ? relay.channels.get(request.channel) : undefined
-    if (!channel) {
+    const isAllowed = allowsChannel(grant.channels, request.channel) && !badChannel(request.channel)
+    const channel = isAllowed ? relay.open(request.channel) : 'it asked for a channel that it may not use'
+    if (typeof channel === 'string') {
       const reason = 'not-allowed'
       relay.events.add('message-refused', [reason, section, name].join('\n'), { section, name, reason })
-      return void this.end('it asked for a channel that it may not use', 'fault')
+      return void this.end(channel, 'fault')
     }
     this.#unsubscribe(channel.name, 'closed')
     const reader = subscribe(channel, { grant, grantedAt, section, client }, request, this)

@@ -118,7 +118,7 @@ export class OutboxReader {
   }
 
   #publish(row: Row): number {
-    const message = messageOf(row, this.#parts.relay.channels)
+    const message = messageOf(row, this.#parts.relay)
     if (typeof message === 'string') {
       this.#parts.rejections.add(row, message)
       return 0

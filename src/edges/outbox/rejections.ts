@@ -2,6 +2,7 @@ import { type Logger, log } from '../../base/logger.ts'
 import { clip } from '../../base/text.ts'
 import { encodedSize, isBlank, MAX_MESSAGE_BYTES, Message } from '../../message/message.ts'
 import { GAP, isReserved, OUTBOX_ORIGIN } from '../../message/reserved.ts'
+import { MAX_CHANNELS, type Relay } from '../../relay/relay.ts'
 import type { Row } from './table.ts'
 
 /** Rows that fail for one reason within this time share a line. */
@@ -9,7 +10,7 @@ const LINE_MS = 1000
 const MAX_IDS_IN_LINE = 50
 
 const REASONS = {
-  channel: "the channel is not in the relay's channels",
+  channel: `the channel is not in the relay's channels, is not a valid name, or is one more than ${MAX_CHANNELS}`,
   blank: 'the type is blank',
   reserved: `of the types that start with "craftbus:", a row may have only ${GAP}`,
   size: `it is too large, since a message holds ${MAX_MESSAGE_BYTES} bytes. Publish a key, not the data`,
@@ -17,8 +18,8 @@ const REASONS = {
 type Reason = keyof typeof REASONS
 
 /** The message that a row stands for, or why it has none. */
-export function messageOf({ channel, type, payload }: Row, channels: ReadonlyMap<string, unknown>): Message | Reason {
-  if (!channels.has(channel)) return 'channel'
+export function messageOf({ channel, type, payload }: Row, relay: Relay): Message | Reason {
+  if (typeof relay.open(channel) === 'string') return 'channel'
   if (isBlank(type)) return 'blank'
   if (isReserved(type) && type !== GAP) return 'reserved'
   const message = new Message(type, OUTBOX_ORIGIN, payload)

@@ -24,16 +24,17 @@ export class Backends implements BackendRouter {
     this.#relay = relay
   }
 
-  /** Call it whenever the relay's channels have changed. */
-  syncChannels(): void {
-    const { channels } = this.#relay
-    for (const name of this.channels) {
-      if (channels.has(name)) continue
+  /** Players' connections carry only the channels that the config names, since each must be registered and hidden. */
+  carry(names: readonly string[]): void {
+    for (const [name, edge] of this.#edges) {
+      if (names.includes(name)) continue
+      edge.close()
       this.channels.delete(name)
       this.#edges.delete(name)
     }
-    for (const [name, channel] of channels) {
-      if (!this.channels.has(name)) this.#edges.set(name, new PipeEdge(channel, 'backend', this.receivers))
+    for (const [name, channel] of this.#relay.channels) {
+      if (!names.includes(name) || this.channels.has(name)) continue
+      this.#edges.set(name, new PipeEdge(channel, 'backend', this.receivers))
       this.channels.add(name)
     }
   }

@@ -1,10 +1,12 @@
 import { clip } from '../../base/text.ts'
+import { allowsChannel } from '../../message/channel.ts'
 import type { Message } from '../../message/message.ts'
 import { CANCEL, GAP, innerType, LOST, REPLY } from '../../message/reserved.ts'
 
 /** What a member may do. */
 export interface Grant {
   name: string
+  /** `*` stands for any. */
   channels: string[]
   /** Absent: any. */
   types?: string[] | undefined
@@ -16,7 +18,7 @@ export interface Grant {
 const ALWAYS_ALLOWED = new Set([GAP, REPLY, CANCEL, LOST])
 
 export function channelRefusal({ name, channels }: Grant, channel: string): string | undefined {
-  if (channels.includes(channel)) return undefined
+  if (allowsChannel(channels, channel)) return undefined
   return `The service ${name} may not use the channel ${channel}, only ${channels.join(', ')}`
 }
 

@@ -76,3 +76,14 @@ test("a relay that starts calls the roll, so it knows the other's members, and r
   expect(types).toContain('craftbus:roll-call')
   expect((await near.bus.requestAll('online')).replies).toEqual(new Map([['game-far', 'here']]))
 })
+
+test('a channel that no config names crosses the broker', async () => {
+  const settings = { services, broker: await started(startRedis), channels: undefined }
+  const [east, west] = [await startRelay(settings), await startRelay(settings)]
+  const sender = await east.fleet('servers', 'game-1', { channel: 'hats:sync' })
+  const hearer = await west.fleet('servers', 'game-2', { channel: 'hats:sync' })
+  await until(() => sender.bus.members().includes('game-2'))
+  sender.bus.publish('t', 'across')
+  await until(() => hearer.heard.length > 0)
+  expect(hearer.heard).toEqual(['across'])
+})

@@ -12,7 +12,7 @@ record Grant(String name, List<String> types, boolean publishOnly) {
         if (!frame.flag("resumes")) throw Faults.refusal("The relay is older than craftbus 0.3. Upgrade it");
         var grant = new Grant(frame.text("name", ""), frame.texts("types"), frame.flag("publishOnly"));
         List<String> channels = frame.texts("channels");
-        if (channels.contains(channel)) return grant;
+        if (channels.contains(channel) || channels.contains("*")) return grant;
         throw Faults.refusal("The service " + grant.name + " may not use the channel " + channel + ", only "
                 + String.join(", ", channels));
     }
