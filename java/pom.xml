@@ -4,7 +4,7 @@
 
   <groupId>dev.craftbus</groupId>
   <artifactId>craftbus</artifactId>
-  <version>0.3.0</version>
+  <version>0.4.0</version>
   <name>craftbus</name>
   <description>Cross-server messaging for Minecraft Java networks: the client for a craftbus relay's link</description>
   <licenses>

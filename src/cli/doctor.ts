@@ -100,12 +100,16 @@ async function run(options: DoctorOptions): Promise<void> {
     print(show(`Its last error, which is over, was at ${outbox.lastError.time}. ${outbox.lastError.cause}`, 'dim'))
   if (!facts.proxyEntries && facts.backends.length > 0)
     print(show("The proxy's config was not checked: pass --proxy-config.", 'dim'))
-  const notes = findings.length > faults ? `, ${count(findings.length - faults, 'note')}` : ''
-  const total = `${faults > 0 ? count(faults, 'fault') : 'No fault'}${notes}.`
-  if (findings.length > 0) print(show(total, faults > 0 ? 'bold' : 'green'))
+  if (findings.length > 0) print(show(countFindings(findings), faults > 0 ? 'bold' : 'green'))
   if (unasked)
     print(show(`${unasked.why}, so ${options.url ? 'nothing else' : 'only the config'} was checked.`, 'yellow'))
   else if (findings.length === 0) print(show('Nothing found.', 'green'))
+}
+
+export function countFindings(findings: Finding[]): string {
+  const faults = findings.filter(({ level }) => level === 'fault').length
+  const notes = findings.length > faults ? `, ${count(findings.length - faults, 'note')}` : ''
+  return `${faults > 0 ? count(faults, 'fault') : 'No fault'}${notes}.`
 }
 
 function printFindings(groups: FindingGroup[]): void {

@@ -19,19 +19,16 @@ export function planFleet(patterns: string[], services: string[]): Fleet {
   return { section, names }
 }
 
-export function printPluginLines({ section, names }: Fleet, url: string, channel: string, config: string): void {
-  const name = (names[0] as string).replaceAll('*', '1')
-  print(show(`Give each server the token of [services.${section}] in ${config}, and its own id: ${names.join(', ')}.`))
-  print("\nIn Java, put this in craftbus.properties in each server's folder:\n")
-  print(`  url=${url}`)
-  // Under a panel or a container, this output is a log.
-  print(show(`  token=<the token of [services.${section}]>`))
-  print(`  server-id=${name.replaceAll('\\', '\\\\')}`)
-  print('\nThen, in each plugin:\n')
-  print(`  MessageBus bus = MessageBus.configured(${quote(channel)}).build();`)
-  print('  bus.register();')
-  print('\nIn Node:\n')
-  print(`  const link = relayLink(${quote(url)}, { token: process.env.CRAFTBUS_TOKEN })`)
+export function printPluginLines(
+  { section, names }: Fleet,
+  { url, fingerprint }: { url: string; fingerprint: string | undefined },
+  channel: string,
+): void {
+  const name = names[0] === '*' ? 'hub' : (names[0] as string).replaceAll('*', '1')
+  print(`\nFor each Java server, this writes the file that its plugins read:\n\n  craftbus pair ${show(name)}`)
+  print(`\nIn Node, with the token of [services.${section}]:\n`)
+  const tls = fingerprint ? `, tls: { fingerprint: ${quote(fingerprint)} }` : ''
+  print(`  const link = relayLink(${quote(url)}, { token: process.env.CRAFTBUS_TOKEN${tls} })`)
   print(`  const bus = new MessageBus(link, ${quote(channel)}, ${quote(name)})`)
   print('  await bus.register()\n')
 }

@@ -5,25 +5,28 @@ import { dirname, relative } from 'node:path'
 import type { Command } from 'commander'
 import { formatAddress, isLoopback, isWildcard, LOOPBACK, parseAddress, reaches } from '../base/address.ts'
 import { reasonOf, requireInRange } from '../base/errors.ts'
+import { fingerprintOf } from '../base/fingerprint.ts'
 import { listen } from '../base/ports.ts'
+import { ownCertificate } from '../daemon/certificate.ts'
 import { Config } from '../daemon/config.ts'
 import { DEFAULT_LINK_PORT } from '../daemon/config-schema.ts'
 import { allowList } from '../edges/proxy/allow-list.ts'
-import { requireChannel } from '../message/channel.ts'
+import { ANY_CHANNEL, namedChannels, requireChannel } from '../message/channel.ts'
 import { PROXY_NAMES } from '../observe/facts.ts'
 import { planFleet, printPluginLines } from './init-fleet.ts'
 import { changedAddresses, javaHostWarning, type Network, printBlock, readNetwork, relayed } from './init-network.ts'
-import { type Plan, renderConfig } from './init-template.ts'
+import { type InPath, renderConfig } from './init-template.ts'
 import { collect, configOption, examples, fail, print, printJson, show } from './terminal.ts'
 
 interface InitOptions {
   config: string
-  channel: string[]
+  channel?: string[]
   proxyConfig?: string
   server?: string[]
   service?: string[]
   fleet?: string[]
-  host: string
+  host?: string
+  tls: boolean
   firstPort?: string
   allowFrom?: string[]
   gateway?: string | true
@@ -36,7 +39,7 @@ export function addInit(program: Command): void {
   program
     .command('init')
     .description('write a new config, and print what to put in the plugin or the proxy')
-    .requiredOption('--channel <channel>', "your plugin's channel; may be repeated", collect)
+    .option('--channel <channel>', 'allow only this channel; may be repeated (default: any)', collect)
     .option(
       '--fleet <pattern>',
       'give one token to the servers whose ids match, such as "game-*"; may be repeated',
@@ -48,7 +51,8 @@ export function addInit(program: Command): void {
     )
     .option('--server <name=address>', 'add a backend; may be repeated', collect)
     .option('--service <name>', 'add a service with its own token; may be repeated (default: discord-bot)', collect)
-    .option('--host <host>', 'where the proxy and services reach this machine or container', LOOPBACK)
+    .option('--host <host>', 'where other machines reach this one. The link then has TLS (default: this machine only)')
+    .option('--no-tls', 'with --host, leave the link without TLS, for a network that you trust')
     .option(
       '--first-port <port>',
       `use free ports from here on, the link's last (default: ${FIRST_PORT}, link ${DEFAULT_LINK_PORT})`,
@@ -63,7 +67,8 @@ export function addInit(program: Command): void {
     .addHelpText(
       'after',
       examples(
-        "init --channel myplugin:sync --fleet hub --fleet 'game-*'",
+        "init --fleet hub --fleet 'game-*'",
+        "init --fleet '*' --host relay.example.com",
         'init --channel myplugin:sync --proxy-config ../bungeecord/config.yml',
         'init --channel myplugin:sync --proxy-config velocity.toml --gateway hub',
         'init --channel myplugin:sync --server hub=hub:25565 --host craftbus --allow-from 172.18.0.0/16',
@@ -103,16 +108,18 @@ function hostsOf(given: string): { bind: string; seen: string } {
 }
 
 async function run(options: InitOptions): Promise<void> {
-  const channels = options.channel.map((channel) => requireChannel(channel.toLowerCase()))
+  const channels = (options.channel ?? []).map((name) =>
+    name === ANY_CHANNEL ? name : requireChannel(name.toLowerCase()),
+  )
   const { allowFrom = [], service = ['discord-bot'], proxyConfig } = options
   allowList(allowFrom)
   const fleet = options.fleet && planFleet(options.fleet, service)
   const network = readNetwork(proxyConfig, options.server ?? [])
-  const hosts = hostsOf(options.host)
+  const hosts = hostsOf(options.host ?? LOOPBACK)
   const firstPort = requireInRange('--first-port', Number(options.firstPort ?? FIRST_PORT), 1, 65535)
   const taken = new Set([...network.proxy.ports, ...[...network.servers.values()].map(({ port }) => port)])
 
-  const servers: Plan['servers'] = []
+  const servers: InPath['servers'] = []
   const forProxy = new Map([...network.servers].map(([name, address]) => [name, formatAddress(address)]))
   for (const [name, address] of relayed(network, options.gateway)) {
     // Two of the proxy's names for one backend share a listener, or it would get each message twice.
@@ -124,34 +131,47 @@ async function run(options: InitOptions): Promise<void> {
   }
   const linkPort = await freePort(hosts.bind, options.firstPort ? firstPort : DEFAULT_LINK_PORT, taken)
   const block = network.proxy.block(changedAddresses(network, forProxy))
-  const plan: Plan = {
-    channels,
+  const inPath: InPath = {
     servers,
     proxy: network.proxy.kind,
     gateway: options.gateway !== undefined,
     allowFrom,
-    link: formatAddress({ host: hosts.bind, port: linkPort }),
-    services: [...new Set(service)],
-    fleet,
     proxyConfig: proxyConfig && relative(dirname(options.config), proxyConfig),
   }
-  write(options.config, renderConfig(plan))
+  if (servers.length > 0 && namedChannels(channels).length === 0)
+    fail("Give the plugin's --channel, since players' connections carry only the channels that are named")
+  const isPrivate = options.host !== undefined && options.tls
+  const address = formatAddress({ host: hosts.seen, port: linkPort })
+  const text = renderConfig({
+    channels,
+    link: {
+      listen: formatAddress({ host: hosts.bind, port: linkPort }),
+      private: isPrivate,
+      address: hosts.bind === hosts.seen ? undefined : address,
+    },
+    fleet,
+    services: [...new Set(service)],
+    inPath: servers.length > 0 ? inPath : undefined,
+  })
+  const certificate = await ownCertificate(write(options.config, text))
+  const fingerprint = certificate && fingerprintOf(certificate.cert)
 
-  const warnings = [...warningsFor(network, plan, hosts, firstPort)]
+  const warnings = [...warningsFor(network, inPath, hosts, firstPort)]
   for (const warning of warnings) console.error(`Warning: ${show(warning)}.`)
-  const link = `ws://${formatAddress({ host: hosts.seen, port: linkPort })}`
+  const link = `${isPrivate ? 'wss' : 'ws'}://${address}`
   if (options.json) {
-    const { proxy } = plan
-    return printJson({ config: options.config, proxy, servers: Object.fromEntries(forProxy), link, fleet, warnings })
+    const forJson = { config: options.config, proxy: inPath.proxy, servers: Object.fromEntries(forProxy) }
+    return printJson({ ...forJson, link, fingerprint, fleet, warnings })
   }
   print(show(`Wrote ${options.config}. Services connect to ${link}, with their tokens from that file.`, 'green'))
-  if (fleet) printPluginLines(fleet, link, channels[0] as string, options.config)
+  if (fingerprint) print(`They trust the relay by its fingerprint, which is ${fingerprint}.`)
+  if (fleet) printPluginLines(fleet, { url: link, fingerprint }, namedChannels(channels)[0] ?? 'myplugin:sync')
   if (forProxy.size > 0) printBlock(network.proxy, proxyConfig ?? 'velocity.toml', block)
 }
 
 function* warningsFor(
   { proxy }: Network,
-  { servers, allowFrom }: Plan,
+  { servers, allowFrom }: InPath,
   hosts: { bind: string; seen: string },
   firstPort: number,
 ): Generator<string> {
@@ -170,9 +190,10 @@ function* warningsFor(
     yield `The listeners are open to other machines. Set each server's allow-from to ${name}'s address`
 }
 
-function write(path: string, text: string): void {
+function write(path: string, text: string): Config {
+  let config: Config
   try {
-    new Config(path, text)
+    config = new Config(path, text)
   } catch (error) {
     fail(`Wrote nothing, since the relay would refuse it: ${reasonOf(error).replace(/^.*?, line \d+: /, '')}`)
   }
@@ -182,4 +203,5 @@ function write(path: string, text: string): void {
     const exists = (error as NodeJS.ErrnoException).code === 'EEXIST'
     fail(exists ? `${path} already exists and was left alone. Move it, or pass another --config` : reasonOf(error))
   }
+  return config
 }

@@ -11,6 +11,8 @@ import { requireWatchable, requireWatchType } from '../edges/outbox/watch-names.
 import { allowsChannel, channelChoices, onlyChannel, requireChannel } from '../message/channel.ts'
 import { configOption, examples, fail, print, printJson, show } from './terminal.ts'
 
+type Action = 'install' | 'remove'
+
 interface Options extends Partial<Pick<Watch, 'table' | 'key' | 'type' | 'channel'>> {
   config: string
   urlEnv?: string
@@ -50,17 +52,29 @@ export function addOutbox(program: Command): void {
     .action(printSql)
 }
 
-async function change(action: 'install' | 'remove', options: Options): Promise<void> {
+async function change(action: Action, options: Options): Promise<void> {
+  const config = new Config(options.config)
+  if (options.json) return printJson(await changeOutbox(action, config, { say() {}, warn() {} }, options.urlEnv))
+  await changeOutbox(action, config, { say: (text) => print(show(text)), warn }, options.urlEnv)
+}
+
+/** Tells each step as it is made, so that a failure leaves the earlier ones on show. */
+export async function changeOutbox(
+  action: Action,
+  config: Config,
+  { say, warn }: Record<'say' | 'warn', (text: string) => void>,
+  urlEnv?: string,
+): Promise<{ changes: string[]; warnings: string[]; definer: string | undefined }> {
   const changes: string[] = []
-  const { warnings, definer } = await installerFor(new Config(options.config), options)[action]((what) => {
+  const { warnings, definer } = await installerFor(config, urlEnv)[action]((what) => {
     changes.push(what)
-    if (!options.json) print(show(`${what}.`))
+    say(`${what}.`)
   })
-  if (options.json) return printJson({ changes, warnings, definer })
-  warn(warnings)
-  if (definer) print(show(`The triggers run as ${definer}. Writes to their tables fail if it is dropped or renamed.`))
+  for (const warning of warnings) warn(warning)
+  if (definer) say(`The triggers run as ${definer}. Writes to their tables fail if it is dropped or renamed.`)
   const done = action === 'install' ? 'The database matches the config.' : 'The database holds no outbox.'
-  print(show(changes.length > 0 ? done : `Nothing to change. ${done}`, 'green'))
+  say(changes.length > 0 ? done : `Nothing to change. ${done}`)
+  return { changes, warnings, definer }
 }
 
 async function printSql(options: Options, command: Command): Promise<void> {
@@ -69,18 +83,18 @@ async function printSql(options: Options, command: Command): Promise<void> {
   const watch = watchOf(options, config?.settings.channels)
   const { sql, warnings } =
     !watch && config?.watches.length
-      ? await installerFor(config, options).sql()
+      ? await installerFor(config, options.urlEnv).sql()
       : { sql: printedSql((config && readOutbox(config)?.database.dialect) ?? mysqlDialect(), watch), warnings: [] }
-  warn(warnings)
+  for (const warning of warnings) warn(warning)
   if (options.json) printJson({ sql })
   else print(sql)
 }
 
-function warn(warnings: string[]): void {
-  for (const warning of warnings) console.error('%s', show(`Warning: ${warning}`))
+function warn(warning: string): void {
+  console.error('%s', show(`Warning: ${warning}`))
 }
 
-function installerFor(config: Config, { urlEnv }: Options): Installer {
+function installerFor(config: Config, urlEnv: string | undefined): Installer {
   const own = readOutbox(config)?.database ?? fail(`${config.file.path} needs an [outbox] section with a url`)
   return new Installer(own, config.watches, urlEnv === undefined ? own : adminOf(config, own, urlEnv))
 }

@@ -4,6 +4,7 @@ import { addDecode } from './decode.ts'
 import { addDoctor } from './doctor.ts'
 import { addInit } from './init.ts'
 import { addOutbox } from './outbox.ts'
+import { addPair } from './pair.ts'
 import { addPublish } from './publish.ts'
 import { addRelay } from './relay.ts'
 import { addTap } from './tap.ts'
@@ -14,12 +15,12 @@ export async function runCommand(args: string[]): Promise<void> {
   const program = new Command('craftbus')
     .description('Cross-server messaging for Minecraft Java networks')
     .version(createRequire(import.meta.url)('../../package.json').version)
-    .addHelpText('after', examples("init --channel myplugin:sync --fleet 'game-*'", 'relay', 'doctor'))
+    .addHelpText('after', examples("init --fleet '*'", 'relay', 'pair hub', 'doctor'))
     .addHelpText('after', '\nExit codes: 0 all is well, 1 the answer is no, 2 the command could not run.')
     .showHelpAfterError('Run it with --help for examples. To reload or stop a relay, see craftbus relay --help.')
     .exitOverride()
 
-  for (const add of [addInit, addRelay, addDoctor, addTap, addPublish, addOutbox, addDecode]) add(program)
+  for (const add of [addInit, addRelay, addPair, addDoctor, addTap, addPublish, addOutbox, addDecode]) add(program)
 
   try {
     await program.parseAsync(args, { from: 'user' })

@@ -111,6 +111,8 @@ export const ConfigSchema = table({
   ),
   link: table({
     listen: address(DEFAULT_LINK_PORT).prefault(DEFAULT_LINK_PORT),
+    private: flag.default(false),
+    address: text.transform(checked((input) => parseAddress(input, 0) && input.trim())).optional(),
     'admin-token': text.optional(),
     'admin-token-file': text.optional(),
     'admin-token-env': text.optional(),

@@ -1,5 +1,5 @@
 import { getRequestListener } from '@hono/node-server'
-import { formatAddress } from '../base/address.ts'
+import { type Address, formatAddress } from '../base/address.ts'
 import { type Logger, log } from '../base/logger.ts'
 import { applyPlans, isListening, type Plan } from '../base/ports.ts'
 import { every } from '../base/timing.ts'
@@ -14,9 +14,12 @@ import { MemberHistory } from '../observe/member-history.ts'
 import { Monitor } from '../observe/monitor.ts'
 import type { Tap } from '../observe/tap.ts'
 import { Relay, TICK_MS } from '../relay/relay.ts'
+import { ownCertificate } from './certificate.ts'
 import type { Config } from './config.ts'
+import type { GateOptions } from './gate.ts'
+import { Inspector } from './inspector.ts'
 import { LinkPort } from './link-port.ts'
-import type { RelayParts } from './parts.ts'
+import { hasToken, type RelayParts } from './parts.ts'
 import { createRoutes } from './routes.ts'
 import { readSecrets, type Secrets } from './secrets.ts'
 import { StateFile } from './state-file.ts'
@@ -27,6 +30,9 @@ export class Daemon implements RelayParts {
   secrets: Secrets
   bridge: Bridge | undefined
   outbox: OutboxEdge | undefined
+  /** The proxy's port, if the proxy plugin passes links on from there. */
+  readonly sharedPort: Address | undefined
+  readonly inspector = new Inspector(this)
   readonly logger: Logger
   readonly core: Relay
   readonly backends: Backends
@@ -43,8 +49,9 @@ export class Daemon implements RelayParts {
   readonly #timer: NodeJS.Timeout
   #stopped: Promise<void> | undefined
 
-  constructor(config: Config, logger: Logger) {
+  constructor(config: Config, logger: Logger, sharedPort?: Address) {
     this.config = config
+    this.sharedPort = sharedPort
     this.secrets = readSecrets(config)
     this.logger = logger
     this.#state = new StateFile(config.file.path, logger)
@@ -64,13 +71,18 @@ export class Daemon implements RelayParts {
     )
     this.core.observers.add(this.monitor).add(this.history)
     this.feed = new Feed(this.core.observers)
-    const handler = getRequestListener(createRoutes(this).fetch, { overrideGlobalObjects: false })
-    this.#linkPort = new LinkPort(handler, this.links, logger)
+    const handler = getRequestListener(createRoutes(this, this.inspector).fetch, { overrideGlobalObjects: false })
+    const gate: GateOptions = { isShared: sharedPort !== undefined, hasToken: (header) => hasToken(this, header) }
+    this.#linkPort = new LinkPort(handler, this.links, gate, logger)
+  }
+
+  get linkAddress(): Address | undefined {
+    return this.#linkPort.address
   }
 
   /** What is listening where, such as `hub=127.0.0.1:26001 link=127.0.0.1:25580`. */
   get addresses(): string {
-    const link = this.#linkPort.address
+    const link = this.linkAddress
     const parts = this.proxy.backends.map(({ name }) => `${name}=${formatAddress(this.proxy.address(name))}`)
     return [...parts, ...(link ? [`link=${formatAddress(link)}`] : [])].join(' ')
   }
@@ -81,7 +93,7 @@ export class Daemon implements RelayParts {
     this.bridge = this.#newBridge()
     try {
       await this.bridge?.start(this.#completeOnBroker)
-      await applyPlans(this.#listenerPlans(this.config, this.secrets))
+      await applyPlans(await this.#listenerPlans(this.config, this.secrets))
     } catch (error) {
       await this.stop(0)
       throw error
@@ -95,7 +107,7 @@ export class Daemon implements RelayParts {
     const secrets = readSecrets(config)
     const before = this.secrets
     const core = { current: [], wanted: [], apply: () => this.#configureCore(config, secrets) }
-    await applyPlans([core, ...this.#listenerPlans(config, secrets)])
+    await applyPlans([core, ...(await this.#listenerPlans(config, secrets))])
     if (secrets.adminToken !== before.adminToken) for (const tap of this.taps) tap.close()
     if (secrets.broker?.identity !== before.broker?.identity) {
       this.bridge?.detach()
@@ -116,7 +128,7 @@ export class Daemon implements RelayParts {
   }
 
   async #stop(drainSeconds: number): Promise<void> {
-    const linkAddress = this.#linkPort.address
+    const { linkAddress } = this
     this.links.accepting = false
     this.#linkPort.freePort()
     if (this.outbox)
@@ -141,8 +153,9 @@ export class Daemon implements RelayParts {
     this.monitor.close()
   }
 
-  #listenerPlans(config: Config, { tls }: Secrets): Plan[] {
-    return [this.proxy.plan(config.proxy), this.#linkPort.plan(config.settings.link?.listen, tls)]
+  async #listenerPlans(config: Config, { tls }: Secrets): Promise<Plan[]> {
+    const certificate = tls ?? (await ownCertificate(config))
+    return [this.proxy.plan(config.proxy), this.#linkPort.plan(config.settings.link, certificate)]
   }
 
   #configureCore(config: Config, secrets: Secrets): void {

@@ -5,7 +5,9 @@ import { type Address, parseAddress } from '../base/address.ts'
 import { type Logger, QuietLog } from '../base/logger.ts'
 import { type Plan, Port } from '../base/ports.ts'
 import type { LinkEdge } from '../edges/link/link-edge.ts'
-import type { Secrets } from './secrets.ts'
+import type { Certificate } from './certificate.ts'
+import type { Settings } from './config-schema.ts'
+import { type GateOptions, guardPort } from './gate.ts'
 
 const MAX_CONNECTIONS = 16_384
 
@@ -31,9 +33,11 @@ const OPTIONS = {
 
 interface Listener {
   server: Server
-  /** As the config has it. */
-  listen: string
+  /** The settings that a listener cannot change: its address, and whether it has TLS and is private. */
+  identity: string
   port: Port
+  /** Ends every connection that is not a link. */
+  hangUp(): void
 }
 
 /** The `[link]` listener. Moving it leaves open links as they are. */
@@ -41,15 +45,17 @@ export class LinkPort {
   #listener: Listener | undefined
   readonly #handler: RequestListener
   readonly #links: LinkEdge
+  readonly #gate: GateOptions
   readonly #log: QuietLog
 
-  constructor(handler: RequestListener, links: LinkEdge, logger: Logger) {
+  constructor(handler: RequestListener, links: LinkEdge, gate: GateOptions, logger: Logger) {
     this.#handler = (request, response) => {
       const refusal = links.refuseDowngraded(request)
       if (refusal) response.writeHead(426, refusal).end()
       else handler(request, response)
     }
     this.#links = links
+    this.#gate = gate
     this.#log = new QuietLog(logger)
   }
 
@@ -57,15 +63,15 @@ export class LinkPort {
     return this.#listener?.port.address
   }
 
-  plan(listen: string | undefined, tls: Secrets['tls']): Plan {
+  plan(link: Settings['link'], tls: Certificate | undefined): Plan {
     const current = this.#listener
-    const kept = current?.listen === listen && current?.server instanceof TlsServer === Boolean(tls)
-    const next = listen === undefined ? undefined : kept ? current : this.#newListener(listen, tls)
+    const identity = JSON.stringify([link?.listen, link?.private, Boolean(tls)])
+    const next = link && (current?.identity === identity ? current : this.#newListener(link, tls, identity))
     return {
       current: current ? [current.port] : [],
       wanted: next ? [next.port] : [],
       apply: () => {
-        if (next !== current) current?.server.closeAllConnections()
+        if (next !== current) current?.hangUp()
         else if (tls && next?.server instanceof TlsServer) next.server.setSecureContext(tls)
         this.#listener = next
       },
@@ -79,16 +85,21 @@ export class LinkPort {
 
   close(): void {
     this.#listener?.port.close()
-    this.#listener?.server.closeAllConnections()
+    this.#listener?.hangUp()
     this.#listener = undefined
   }
 
-  #newListener(listen: string, tls: Secrets['tls']): Listener {
+  #newListener(link: NonNullable<Settings['link']>, tls: Certificate | undefined, identity: string): Listener {
     const server = tls
       ? createTlsServer({ ...OPTIONS, ...tls, handshakeTimeout: 10_000 }, this.#handler)
       : createServer(OPTIONS, this.#handler)
     server.maxConnections = MAX_CONNECTIONS
     server.on('upgrade', (request, socket, head) => this.#links.upgrade(request, socket, head))
-    return { server, listen, port: new Port(server, parseAddress(listen), 'link.listen', this.#log) }
+    const strangers = link.private && server instanceof TlsServer ? guardPort(server, this.#gate) : undefined
+    const hangUp = (): void => {
+      server.closeAllConnections()
+      strangers?.close()
+    }
+    return { server, identity, hangUp, port: new Port(server, parseAddress(link.listen), 'link.listen', this.#log) }
   }
 }

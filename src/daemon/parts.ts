@@ -9,7 +9,7 @@ import type { Monitor } from '../observe/monitor.ts'
 import type { Tap } from '../observe/tap.ts'
 import type { Relay } from '../relay/relay.ts'
 import type { Config } from './config.ts'
-import type { Secrets } from './secrets.ts'
+import { isAdmin, type Secrets } from './secrets.ts'
 
 /** A running relay, as its HTTP side reads it. A reload replaces some of these, so read them at each use. */
 export interface RelayParts {
@@ -25,4 +25,8 @@ export interface RelayParts {
   readonly history: MemberHistory
   readonly feed: Feed
   readonly taps: Set<Tap>
+}
+
+export function hasToken({ secrets, links }: RelayParts, authorization: string | undefined): boolean {
+  return isAdmin(secrets, authorization) || links.services.find(authorization) !== undefined
 }

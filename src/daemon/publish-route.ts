@@ -6,6 +6,7 @@ import { type PublisherFor, publishJson, type Rejection } from '../edges/link/ht
 import type { Source } from '../relay/envelope.ts'
 import type { Events } from '../relay/event-log.ts'
 import type { RelayParts } from './parts.ts'
+import { isAdmin } from './secrets.ts'
 
 /** The largest message still fits with every character escaped. */
 const MAX_BODY_BYTES = 256 * 1024
@@ -24,7 +25,7 @@ const REASONS = {
 type Poster = Pick<Events['post-refused'], 'kind' | 'name'>
 
 /** `POST /publish`. Every refusal is counted. */
-export function publishRoute(relay: RelayParts, isAdmin: (authorization: string | undefined) => boolean): Hono {
+export function publishRoute(relay: RelayParts): Hono {
   const { services } = relay.links
   const { events, observers } = relay.core
 
@@ -33,7 +34,7 @@ export function publishRoute(relay: RelayParts, isAdmin: (authorization: string 
     const service = services.find(authorization)
     if (service)
       return { kind: 'service', name: service.config.name, publisher: (origin) => services.claim(service, origin) }
-    if (isAdmin(authorization)) {
+    if (isAdmin(relay.secrets, authorization)) {
       const { channels } = relay.config.settings
       // The admin may speak as anyone.
       const publisher: PublisherFor = (name = 'craftbus-cli') => ({

@@ -6,24 +6,23 @@ import { renderMetrics } from '../observe/metrics.ts'
 import { pageFile } from '../observe/page-files.ts'
 import { MAX_TAPS, Tap } from '../observe/tap.ts'
 import type { TapFilter } from '../observe/watcher.ts'
-import { bearerDigest, digest } from '../protocol/link/token.ts'
-import { Inspector } from './inspector.ts'
-import type { RelayParts } from './parts.ts'
+import type { Inspector } from './inspector.ts'
+import { hasToken, type RelayParts } from './parts.ts'
 import { publishRoute } from './publish-route.ts'
+import { isAdmin } from './secrets.ts'
 
 /** The HTTP side of the link port. docs/http.md describes each route. */
-export function createRoutes(relay: RelayParts): Hono {
+export function createRoutes(relay: RelayParts, inspector: Inspector): Hono {
   const { core } = relay
-  const inspector = new Inspector(relay)
   const app = new Hono()
   const unauthorized = (c: Context, error: string, code?: string): Response =>
     c.json({ error, code }, 401, { 'www-authenticate': 'Bearer' })
-  const isAdmin = (authorization: string | undefined): boolean => {
-    const { adminToken } = relay.secrets
-    return adminToken !== undefined && bearerDigest(authorization) === digest(adminToken)
-  }
+  const tokenIfPrivate: MiddlewareHandler = async (c, next) =>
+    !relay.config.settings.link?.private || hasToken(relay, c.req.header('authorization'))
+      ? next()
+      : unauthorized(c, "This needs one of the relay's tokens")
   const admin: MiddlewareHandler = async (c, next) => {
-    if (isAdmin(c.req.header('authorization'))) return next()
+    if (isAdmin(relay.secrets, c.req.header('authorization'))) return next()
     if (relay.secrets.adminToken)
       return unauthorized(c, "This needs the admin token: link.admin-token in the relay's config")
     return unauthorized(
@@ -46,8 +45,8 @@ export function createRoutes(relay: RelayParts): Hono {
       },
     }),
   )
-  app.get('/healthz', (c) => (relay.links.accepting ? c.text('ok\n') : c.text('stopping\n', 503)))
-  app.get('/metrics', (c) => c.text(renderMetrics(relay.monitor, core.events, inspector.gauges())))
+  app.get('/healthz', tokenIfPrivate, (c) => (relay.links.accepting ? c.text('ok\n') : c.text('stopping\n', 503)))
+  app.get('/metrics', tokenIfPrivate, (c) => c.text(renderMetrics(relay.monitor, core.events, inspector.gauges())))
   app.get('/status', admin, async (c) => c.json(await inspector.status()))
   app.get('/feed', admin, (c) => c.json(relay.feed.read(filterOf(c), c.req.query('after'))))
   app.get('/doctor', admin, async (c) => {
@@ -63,7 +62,7 @@ export function createRoutes(relay: RelayParts): Hono {
     return c.body(stream, 200, { 'content-type': 'application/x-ndjson', 'x-accel-buffering': 'no' })
   })
 
-  app.route('/', publishRoute(relay, isAdmin))
+  app.route('/', publishRoute(relay))
 
   app.get('*', async (c) => {
     const file = await pageFile(c.req.path)

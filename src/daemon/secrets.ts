@@ -4,15 +4,17 @@ import { openBroker } from '../edges/broker/open.ts'
 import type { ServiceConfig } from '../edges/link/services.ts'
 import { openDatabase } from '../edges/outbox/open.ts'
 import type { OutboxDatabase } from '../edges/outbox/table.ts'
-import { requireToken } from '../protocol/link/token.ts'
+import { bearerDigest, digest, requireToken } from '../protocol/link/token.ts'
 import type { Pipe } from '../transports/pipe.ts'
+import type { Certificate } from './certificate.ts'
 import type { Config } from './config.ts'
 
 /** What the config keeps in other files and the environment, read all at once so that a reload is all or nothing. */
 export interface Secrets {
   adminToken: string | undefined
   services: ServiceConfig[]
-  tls: { cert: string; key: string } | undefined
+  /** From `link.cert-file` and `link.key-file`. */
+  tls: Certificate | undefined
   /** `identity` changes when anything about the connection does. */
   broker: { identity: string; pipe: Pipe } | undefined
   outbox: { identity: string; database: OutboxDatabase } | undefined
@@ -22,6 +24,10 @@ const token = (value: string): string => requireToken(value, 'INVALID_CONFIG')
 
 export function readAdminToken(config: Config): string | undefined {
   return config.secret(['link'], 'admin-token', token)
+}
+
+export function isAdmin({ adminToken }: Secrets, authorization: string | undefined): boolean {
+  return adminToken !== undefined && bearerDigest(authorization) === digest(adminToken)
 }
 
 export function readSecrets(config: Config): Secrets {

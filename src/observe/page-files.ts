@@ -24,6 +24,9 @@ const FILES = new Map<string, { path: string; type: string }>([
   ...SCRIPTS.map((script) => [`/js/${script}`, { path: `dist/${script}`, type: 'text/javascript' }] as const),
 ])
 
+/** From the package's root. */
+export const PAGE_PATHS = [...FILES.values()].map(({ path }) => path)
+
 /** A file of the status page. None holds any data: the page asks for the admin token and fetches that. */
 export async function pageFile(route: string): Promise<{ text: string; type: string } | undefined> {
   const file = FILES.get(route)

@@ -34,10 +34,7 @@ describe('init', () => {
     const { link, services } = new Config(path).settings
     expect(services.servers.names).toEqual(['game-*', 'hub', 'lobby'])
     expect(stdout).toContain(`relayLink("ws://${link.listen}"`)
-    expect(stdout).toContain(
-      `  url=ws://${link.listen}\n  token=<the token of [services.servers]>\n  server-id=game-1\n`,
-    )
-    expect(stdout).toContain(`MessageBus.configured("${CHANNEL}").build();`)
+    expect(stdout).toContain('craftbus pair game-1')
     expect(stdout).not.toContain(services.servers.token)
     await spawnRelay(path)
     const { bus } = await member(relayLink(`ws://${link.listen}`, { token: services.servers.token }), 'game-7')

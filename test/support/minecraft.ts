@@ -74,9 +74,10 @@ export async function roundTrip(server, { client }) {
     [client, peer],
     [peer, client],
   ]) {
-    const arrived = new Promise((resolve) =>
-      to.on('custom_payload', ({ channel }) => channel === 'minecraft:mark' && resolve()),
-    )
+    const arrived = new Promise((resolve) => {
+      const hear = ({ channel }) => channel === 'minecraft:mark' && resolve(to.off('custom_payload', hear))
+      to.on('custom_payload', hear)
+    })
     from.write('custom_payload', { channel: 'minecraft:mark', data: Buffer.alloc(1) })
     await arrived
   }

@@ -1,9 +1,11 @@
 import { execFileSync, spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { readFileSync, writeFileSync } from 'node:fs'
+import { request } from 'node:https'
 import { connect, createServer } from 'node:net'
 import { join } from 'node:path'
 import { pipeline } from 'node:stream'
+import { text } from 'node:stream/consumers'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { stringify } from 'smol-toml'
 import { onTestFinished } from 'vitest'
@@ -84,9 +86,9 @@ export function launch(command, args, options = {}) {
     child.kill('SIGKILL')
     await running.exited
   }
-  running.says = async (text) => {
-    await until(() => running.output.includes(text) || child.exitCode !== null)
-    if (!running.output.includes(text)) throw new Error(`${command} ended without "${text}":\n${running.output}`)
+  running.says = async (words) => {
+    await until(() => running.output.includes(words) || child.exitCode !== null)
+    if (!running.output.includes(words)) throw new Error(`${command} ended without "${words}":\n${running.output}`)
   }
   onTestFinished(running.kill)
   return running
@@ -122,6 +124,14 @@ export async function slowPath(port, bytesPerSecond) {
   await once(server, 'listening')
   onTestFinished(() => void server.close())
   return `ws://127.0.0.1:${server.address().port}`
+}
+
+/** One request to a port that has TLS, whatever its certificate. */
+export async function overTls(port, route, token = undefined, body = undefined, options = {}) {
+  const headers = { connection: 'close', ...(token && { authorization: `Bearer ${token}` }) }
+  const settings = { method: body ? 'POST' : 'GET', headers, rejectUnauthorized: false, ...options }
+  const [response] = await once(request(`https://127.0.0.1:${port}/${route}`, settings).end(body), 'response')
+  return { status: response.statusCode, body: await text(response) }
 }
 
 /** A self-signed certificate for 127.0.0.1. */

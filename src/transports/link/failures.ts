@@ -32,8 +32,13 @@ export function explainResponse({ statusCode = 0, headers }: IncomingMessage, ur
 export function explainFailure(error: unknown, url: URL): unknown {
   const explained = explainTls(error)
   if (reasonOf(explained).startsWith(SERVER_IS_PLAIN)) {
-    const fix = `Use ws://${url.host}, or give the relay link.cert-file and link.key-file`
+    const fix = `Use ws://${url.host}, or set link.private in the relay's config`
     return new CraftbusError('REFUSED', `The relay speaks plain ws://, not TLS. ${fix}`, { cause: error })
+  }
+  if ((error as NodeJS.ErrnoException).code === 'DEPTH_ZERO_SELF_SIGNED_CERT') {
+    const text =
+      "The server's TLS certificate was not accepted. It is self-signed, so give this client its fingerprint, or the certificate as the ca"
+    return new CraftbusError('REFUSED', text, { cause: error })
   }
   if (explained instanceof CraftbusError) return explained
   const isReset = (error as NodeJS.ErrnoException).code === 'ECONNRESET'

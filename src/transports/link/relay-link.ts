@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto'
 import { CraftbusError } from '../../base/errors.ts'
+import { parseFingerprints } from '../../base/fingerprint.ts'
 import { parseUrls, withoutSecrets } from '../../base/url.ts'
 import type { Transport } from '../../bus/transport.ts'
 import type { SocketEvents } from './link-socket.ts'
@@ -17,6 +18,11 @@ export function relayLink(urls: string, options: RelayLinkOptions): Transport {
       'INVALID_ARGUMENT',
       'The link URL takes no credentials or query. Pass the token as { token }',
     )
+  }
+  if (options?.tls?.fingerprint) {
+    parseFingerprints(options.tls.fingerprint)
+    if (targets.some(({ protocol }) => protocol === 'ws:'))
+      throw new CraftbusError('INVALID_ARGUMENT', 'A fingerprint needs wss://, since ws:// has no certificate to check')
   }
   return {
     open(member) {

@@ -1,5 +1,6 @@
 import type { Socket } from 'node:net'
 import { type ClientOptions, WebSocket } from 'ws'
+import { connectPinned, parseFingerprints } from '../../base/fingerprint.ts'
 import { clip, printable } from '../../base/text.ts'
 import { type Deferred, deferred, growth } from '../../base/timing.ts'
 import { type TlsOptions, tlsSettings } from '../../base/tls.ts'
@@ -13,7 +14,10 @@ import type { LinkSocket, SocketEvents } from './link-socket.ts'
 export interface RelayLinkOptions {
   /** From a `[services]` section of the relay's config. It is required, though its type lets an environment variable in. */
   token: string | undefined
-  tls?: TlsOptions
+  tls?: TlsOptions & {
+    /** The SHA-256 of the relay's own certificate, which is then trusted in place of a `ca`. Commas separate several. */
+    fingerprint?: string | undefined
+  }
 }
 
 /** A member's WebSocket to a relay. */
@@ -36,7 +40,7 @@ export class RelaySocket implements LinkSocket {
         [HEADERS.name]: encodeHeader(clip(name, 200)),
         [HEADERS.client]: client,
       }
-      const tls = url.protocol === 'wss:' ? (tlsSettings(addressOf(url, 443).host, options?.tls) as ClientOptions) : {}
+      const tls = url.protocol === 'wss:' ? tlsFor(url, options?.tls) : {}
       const settings = { ...tls, headers, perMessageDeflate: false, maxPayload: MAX_FRAME_BYTES }
       this.#socket = new WebSocket(url, SUBPROTOCOL, settings)
       this.#listen(this.#socket, url, events)
@@ -85,4 +89,11 @@ export class RelaySocket implements LinkSocket {
     socket.on('message', frame)
     socket.once('message', () => this.#opened.resolve())
   }
+}
+
+function tlsFor(url: URL, { fingerprint, ...options }: RelayLinkOptions['tls'] = {}): ClientOptions {
+  const { host, port } = addressOf(url, 443)
+  const settings = tlsSettings(host, options)
+  if (!fingerprint) return settings as ClientOptions
+  return { createConnection: () => connectPinned({ ...settings, port }, parseFingerprints(fingerprint)) }
 }

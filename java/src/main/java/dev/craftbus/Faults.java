@@ -25,6 +25,7 @@ final class Faults {
                 .toList();
         String texts = causes.toString();
         for (Throwable cause : causes) {
+            if (cause instanceof Fingerprints.Mismatch) return new IOException(cause.getMessage());
             if (cause instanceof CertificateException) {
                 return new IOException("The server's TLS certificate was not accepted. " + certificateFix(texts) + " ("
                         + Log.reasonOf(cause) + ")");
@@ -37,7 +38,7 @@ final class Faults {
             return new IOException("Gson is missing or too old. craftbus needs 2.8.0 or later, so shade Gson too");
         if (texts.contains("unrecognized SSL message") || texts.contains("Unrecognized record version")) {
             return new IOException("The relay speaks plain ws://, not TLS. Use ws://" + url.getAuthority()
-                    + ", or give the relay link.cert-file and link.key-file");
+                    + ", or set link.private in the relay's config");
         }
         if (texts.matches("(?s).*fatal alert: \\w*(certificate|unknown_ca).*"))
             return new IOException("The server rejected this client's certificate, or it has none");
@@ -90,7 +91,7 @@ final class Faults {
         if (texts.matches("(?s).*Certificate(Expired|NotYetValid)Exception.*"))
             return "Renew it, or check this machine's clock";
         return texts.contains("PKIX")
-                ? "Give its issuer as ca-file, or to RelayLink.trusting"
+                ? "Give its fingerprint, or its issuer as ca-file, or to RelayLink.trusting"
                 : "It is for another host name";
     }
 

@@ -88,6 +88,17 @@ public final class RelayLink {
         }
     }
 
+    /**
+     * A link that trusts a relay's own certificate, at whatever address it is dialled.
+     *
+     * @param fingerprint the certificate's SHA-256, as {@code craftbus pair} writes it. Commas separate several
+     */
+    public RelayLink withFingerprint(String fingerprint) {
+        if (!urls.stream().allMatch(Handshake::isSecure))
+            throw new IllegalArgumentException("A fingerprint needs wss://, since ws:// has no certificate to check");
+        return withTls(Fingerprints.trusting(fingerprint));
+    }
+
     /** A link with TLS settings of your own, such as a client certificate. */
     public RelayLink withTls(SSLContext context) {
         return new RelayLink(urls, token, Objects.requireNonNull(context, "context"), sockets);

@@ -5,6 +5,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Locale;
 import java.util.Map;
+import java.util.Optional;
 import java.util.function.Function;
 
 /** A server's link and id, from its craftbus.properties and the environment. Each error says where to mend it. */
@@ -23,24 +24,31 @@ final class Settings {
         written = SettingsFile.read(file);
         RelayLink plain = new RelayLink(require("url", RelayLink::parseUrls), require("token", RelayLink::parseToken));
         serverId = require("server-id", id -> id);
-        String caFile = written.getOrDefault("ca-file", "");
-        link = caFile.isEmpty()
-                ? plain
-                : parse("ca-file in " + file, caFile, name -> plain.trusting(file.resolveSibling(name)));
+        link = optional("fingerprint", plain::withFingerprint)
+                .or(() -> optional("ca-file", name -> plain.trusting(file.resolveSibling(name))))
+                .orElse(plain);
     }
 
     private <T> T require(String key, Function<String, T> parser) {
-        String variable = "CRAFTBUS_" + key.toUpperCase(Locale.ROOT).replace('-', '_');
+        return optional(key, parser).orElseThrow(() -> {
+            String problem = Files.exists(file)
+                    ? file + " has no " + key + ". Add it"
+                    : file + " does not exist. Make it with craftbus pair, or by hand with url, token and server-id";
+            return new IllegalStateException(problem + ", or set " + variableFor(key));
+        });
+    }
+
+    private <T> Optional<T> optional(String key, Function<String, T> parser) {
         // A panel sets every variable that it knows, also those that were left blank.
-        String override = environment.getOrDefault(variable, "").strip();
-        if (!override.isEmpty())
-            return parse(variable + ", which overrides " + key + " in " + file + ",", override, parser);
-        String value = written.getOrDefault(key, "");
-        if (!value.isEmpty()) return parse(key + " in " + file, value, parser);
-        String problem = Files.exists(file)
-                ? file + " has no " + key + ". Add it"
-                : file + " does not exist. Make it, with url, token and server-id";
-        throw new IllegalStateException(problem + ", or set " + variable);
+        String override = environment.getOrDefault(variableFor(key), "").strip();
+        String value = override.isEmpty() ? written.getOrDefault(key, "") : override;
+        String place = key + " in " + file;
+        String source = override.isEmpty() ? place : variableFor(key) + ", which overrides " + place + ",";
+        return value.isEmpty() ? Optional.empty() : Optional.of(parse(source, value, parser));
+    }
+
+    private static String variableFor(String key) {
+        return "CRAFTBUS_" + key.toUpperCase(Locale.ROOT).replace('-', '_');
     }
 
     private static <T> T parse(String source, String value, Function<String, T> parser) {

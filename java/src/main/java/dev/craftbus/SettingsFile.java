@@ -18,7 +18,7 @@ import java.util.regex.Pattern;
 
 /** Reads craftbus.properties as an admin would type or save it. No error repeats a value, which may be the token. */
 final class SettingsFile {
-    private static final List<String> KEYS = List.of("url", "token", "server-id", "ca-file");
+    private static final List<String> KEYS = List.of("url", "token", "server-id", "fingerprint", "ca-file");
     private static final int MAX_BYTES = 64 << 10;
     /** What a program writes. A line with any other backslash was typed, as a Windows path is. */
     private static final Pattern ESCAPE = Pattern.compile("\\\\([\\\\:=#! ]|u\\p{XDigit}{4})");
