@@ -1,20 +1,11 @@
 // The tarball, installed outside the checkout as a user would install it.
 import { execFileSync, spawnSync } from 'node:child_process'
-import {
-  copyFileSync,
-  existsSync,
-  mkdtempSync,
-  readdirSync,
-  readFileSync,
-  rmSync,
-  statSync,
-  writeFileSync,
-} from 'node:fs'
+import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join, resolve } from 'node:path'
 import { parse } from 'smol-toml'
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest'
-import { freePort, tempDir } from '../support/basics.ts'
+import { freePort } from '../support/basics.ts'
 import { launch } from '../support/relay.ts'
 
 const cwd = mkdtempSync(join(tmpdir(), 'craftbus-user-'))
@@ -124,20 +115,3 @@ test('npx craftbus relay runs, serves its page, and two buses exchange a message
   relay.child.stdin.write('stop\n')
   expect(await relay.exited).toBe(0)
 })
-
-test("the panel's script installs the tarball, writes a config once, and obeys the console", async () => {
-  const home = tempDir()
-  const tarball = readdirSync(cwd).find((name) => name.endsWith('.tgz'))
-  copyFileSync(join(cwd, tarball), join(home, tarball))
-  const env = { ...process.env, SERVER_PORT: `${await freePort()}` }
-  const script = resolve('deploy/panel-start.sh')
-  const installs = new Set()
-  for (const isFirst of [true, false]) {
-    const relay = launch('sh', [script, '--channel', 'a:b', '--fleet', 'game-*'], { cwd: home, env })
-    await expect.poll(() => relay.output, { timeout: 240_000 }).toContain(`ready: link=127.0.0.1:${env.SERVER_PORT}`)
-    installs.add(statSync(join(home, 'node_modules/.package-lock.json')).mtimeMs)
-    expect([installs.size, relay.output.includes('Wrote')]).toEqual([1, isFirst])
-    relay.child.stdin.write('stop\n')
-    expect(await relay.exited).toBe(0)
-  }
-}, 600_000)

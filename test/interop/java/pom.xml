@@ -11,7 +11,7 @@
     <dependency>
       <groupId>dev.craftbus</groupId>
       <artifactId>craftbus</artifactId>
-      <version>0.3.0</version>
+      <version>0.4.0</version>
     </dependency>
     <dependency>
       <groupId>net.minestom</groupId>

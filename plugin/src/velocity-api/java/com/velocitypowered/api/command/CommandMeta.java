@@ -1,0 +1,7 @@
+package com.velocitypowered.api.command;
+
+public interface CommandMeta {
+    interface Builder {
+        CommandMeta build();
+    }
+}

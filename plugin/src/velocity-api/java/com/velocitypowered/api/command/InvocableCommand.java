@@ -1,0 +1,7 @@
+package com.velocitypowered.api.command;
+
+public interface InvocableCommand<I extends CommandInvocation<?>> extends Command {
+    void execute(I invocation);
+
+    boolean hasPermission(I invocation);
+}
