@@ -30,8 +30,8 @@ function deliveries(count) {
 }
 
 const CLIENTS = {
-  async link(url, id) {
-    const bus = new MessageBus(relayLink(url, { token: `m${id}` }), CHANNEL, `m${id}`)
+  async link(url, id, tls) {
+    const bus = new MessageBus(relayLink(url, { token: `m${id}`, tls }), CHANNEL, `m${id}`)
     bus.subscribe('changed', heard)
     await bus.register()
     return (count) => {
@@ -61,9 +61,9 @@ const CLIENTS = {
 }
 
 serve({
-  async open(kind, url, count) {
+  async open(kind, url, count, tls) {
     subscribers = count
-    ;[publish] = await Promise.all(Array.from({ length: count + 1 }, (_, id) => CLIENTS[kind](url, id)))
+    ;[publish] = await Promise.all(Array.from({ length: count + 1 }, (_, id) => CLIENTS[kind](url, id, tls)))
   },
   async flood(wanted, size) {
     delivered = 0

@@ -17,6 +17,7 @@ import { latency, throughput } from './passthrough.ts'
 import { reload } from './reload.ts'
 import { kills, reread } from './reread.ts'
 import { scale } from './scale.ts'
+import { sharedPort } from './shared-port.ts'
 import { soak } from './soak.ts'
 
 const BENCHMARKS = {
@@ -26,6 +27,7 @@ const BENCHMARKS = {
   flood,
   reload,
   fanout,
+  'shared-port': sharedPort,
   java,
   fleet,
   'fleet-start': fleetStart,

@@ -35,7 +35,7 @@ export function* describePairing(id: string, { path, url, host }: Pairing): Gene
   const mend = `type the right one after the name, as in "craftbus pair ${id} play.example.com", or set link.address`
   if (host === 'guessed') yield `The address in ${url} is a guess. If ${id} cannot reach it, ${mend}.`
   else if (host === 'loopback')
-    yield `It links to ${url}, which works only on this machine. To change that, set link.listen.`
+    yield `It links to ${url}, which works only on this machine. For others, see link.listen and link.address.`
   else yield `It links to ${url}.`
   const badHost = javaHostWarning(parseAddress(url.replace(/^.*\/\//, '')).host)
   if (badHost) yield `${badHost}.`

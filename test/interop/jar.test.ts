@@ -10,7 +10,8 @@ import { openMysql } from '../support/outbox.ts'
 import { launch, overTls } from '../support/relay.ts'
 import { startMariaDb } from '../support/servers.ts'
 import { JAVA, program } from './java.ts'
-import { JAR, relayOf, startJar } from './plugin.ts'
+import { startJar } from './plugin.ts'
+import { JAR, relayOf } from './plugin-build.ts'
 
 test('the jar is under 4 MB, serves both proxies, and holds no class of theirs', () => {
   expect(statSync(JAR).size).toBeLessThan(4_000_000)
@@ -79,8 +80,8 @@ test('a relay that is killed is started again, later each time, and its heap is 
   const jar = await startJar()
   for (const [round, seconds] of [1, 2].entries()) {
     await until(() => jar.output.split('craftbus relay ready').length > round + 1)
-    expect(readFileSync(`/proc/${relayOf(jar)}/cmdline`, 'utf8')).toContain('--max-old-space-size=192')
-    process.kill(relayOf(jar), 'SIGKILL')
+    expect(readFileSync(`/proc/${relayOf(jar.child.pid)}/cmdline`, 'utf8')).toContain('--max-old-space-size=192')
+    process.kill(relayOf(jar.child.pid), 'SIGKILL')
     await jar.says(`The relay ended with the code 137. The next try is in ${seconds} s`)
   }
 })

@@ -9,6 +9,7 @@ export const source = (name) => fileURLToPath(new URL(`java/${name}`, import.met
 export const inCheckout = (path) => fileURLToPath(new URL(`../../${path}`, import.meta.url))
 
 export const BUILD_CLASS_PATH = 'org.apache.maven.plugins:maven-dependency-plugin:3.8.1:build-classpath'
+export const CHECK_AND_LIST = ['spotless:check', BUILD_CLASS_PATH, '-Dmdep.outputFile=target/classpath']
 /** A test's JVM ends before the optimising compiler pays off. */
 export const QUICK_JVM = ['-XX:TieredStopAtLevel=1', '-XX:+UseSerialGC']
 

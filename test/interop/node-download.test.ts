@@ -7,7 +7,8 @@ import { createServer } from 'node:http'
 import { delimiter, dirname, join } from 'node:path'
 import { expect, onTestFinished, test } from 'vitest'
 import { freePort, tempDir } from '../support/basics.ts'
-import { JAR, startJar } from './plugin.ts'
+import { startJar } from './plugin.ts'
+import { JAR } from './plugin-build.ts'
 
 const REAL_NODE = `#!/bin/sh\nexec '${process.execPath}' "$@"\n`
 

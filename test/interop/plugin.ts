@@ -1,20 +1,13 @@
-// The proxy plugin's jar, which install.ts has built.
-import { readdirSync, readFileSync } from 'node:fs'
-import { delimiter, join } from 'node:path'
+// Runs the proxy plugin's jar, which install.ts has built.
+import { readFileSync } from 'node:fs'
+import { join } from 'node:path'
 import { parse } from 'smol-toml'
 import { onTestFinished } from 'vitest'
 import { relayLink } from '../../src/index.ts'
 import { freePort, member, tempDir } from '../support/basics.ts'
 import { launch } from '../support/relay.ts'
-import { inCheckout, javaIn, onJava17, QUICK_JVM } from './java.ts'
-
-const { version } = JSON.parse(readFileSync(inCheckout('package.json'), 'utf8'))
-export const JAR = inCheckout(`plugin/target/craftbus-plugin-${version}.jar`)
-
-export const testProxyClassPath = () =>
-  [JAR, inCheckout('plugin/target/test-classes'), readFileSync(inCheckout('plugin/target/classpath'), 'utf8')].join(
-    delimiter,
-  )
+import { javaIn, onJava17, QUICK_JVM } from './java.ts'
+import { JAR, testProxyArguments } from './plugin-build.ts'
 
 function start(args, { cwd, port, env }) {
   const jvm = launch(javaIn(onJava17().JAVA_HOME), [...QUICK_JVM, ...args], { cwd, env: { ...process.env, ...env } })
@@ -48,14 +41,8 @@ export async function startJar({ cwd = tempDir(), port = undefined, env = {}, ar
 /** plugin/src/test has the proxy, and describes `words`. */
 export async function startProxy(backendPort, words = [], { cwd = tempDir(), port = undefined, flags = [] } = {}) {
   const own = port ?? (await freePort())
-  const main = ['-cp', testProxyClassPath(), 'dev.craftbus.plugin.TestProxy', `${own}`, `${backendPort}`, ...words]
+  const main = testProxyArguments(cwd, own, backendPort, ...words)
   const proxy = start([...flags, ...main], { cwd, port: own })
   await proxy.says('proxy ready')
   return proxy
-}
-
-/** The id of the relay that this JVM has started. */
-export function relayOf({ child: { pid } }) {
-  const threads = readdirSync(`/proc/${pid}/task`)
-  return Number(threads.map((thread) => readFileSync(`/proc/${pid}/task/${thread}/children`, 'utf8')).join(''))
 }

@@ -10,7 +10,8 @@ import { describe, expect, onTestFinished, test } from 'vitest'
 import { freePort, numbers, tempDir, until } from '../support/basics.ts'
 import { joinPlayer, roundTrip, startServer } from '../support/minecraft.ts'
 import { overTls } from '../support/relay.ts'
-import { relayOf, startProxy } from './plugin.ts'
+import { startProxy } from './plugin.ts'
+import { relayOf } from './plugin-build.ts'
 
 async function serve(handler) {
   const server = createServer((socket) => handler(socket.on('error', () => {}))).listen(0, '127.0.0.1')
@@ -115,7 +116,7 @@ test('a caller that sends more than a frozen relay reads is slowed down, and the
   const socket = connectTls({ port: proxy.port, host: '127.0.0.1', rejectUnauthorized: false }).on('error', () => {})
   onTestFinished(() => void socket.destroy())
   await once(socket, 'secureConnect')
-  const relay = relayOf(proxy)
+  const relay = relayOf(proxy.child.pid)
   process.kill(relay, 'SIGSTOP')
   onTestFinished(() => void process.kill(relay, 'SIGKILL'))
   let megabytes = 0

@@ -19,7 +19,8 @@ import java.util.List;
 import java.util.Scanner;
 
 /**
- * A proxy on real Netty that passes each player to one backend. Its arguments are its port, the backend's port, and any of:
+ * A proxy on real Netty that passes each player to one backend. Its arguments are its folder, its port, the backend's
+ * port, and any of:
  * "before" to sort connections as on BungeeCord, "header" for the PROXY protocol, and "old" for a port that cannot be shared.
  */
 public final class TestProxy {
@@ -29,9 +30,9 @@ public final class TestProxy {
 
     public static void main(String[] arguments) throws InterruptedException {
         List<String> words = List.of(arguments);
-        var address = new InetSocketAddress("127.0.0.1", Integer.parseInt(arguments[0]));
+        var address = new InetSocketAddress("127.0.0.1", Integer.parseInt(arguments[1]));
         Log log = (level, line) -> System.out.println(level + " " + line);
-        Supervisor supervisor = InProxy.start(Path.of(""), log, port -> {
+        Supervisor supervisor = InProxy.start(Path.of(arguments[0]), log, port -> {
             if (words.contains("old")) throw new NoSuchFieldException("cm");
             shared = port;
             return address;
@@ -55,16 +56,17 @@ public final class TestProxy {
         System.out.println("proxy ready");
         for (var console = new Scanner(System.in); console.hasNextLine(); ) {
             String line = console.nextLine();
-            if (line.equals("end")) break;
+            if (line.equals("end")) {
+                supervisor.stop();
+                System.exit(0);
+            }
             supervisor.command(line);
         }
-        supervisor.stop();
-        System.exit(0);
     }
 
     private static void setUp(Channel connection, List<String> words) {
         System.out.println("set up a connection");
-        connection.pipeline().addLast(new Player(Integer.parseInt(words.get(1))));
+        connection.pipeline().addLast(new Player(Integer.parseInt(words.get(2))));
         if (words.contains("header")) connection.pipeline().addFirst(new HAProxyMessageDecoder());
     }
 
