@@ -1,13 +1,12 @@
 // A new user's first project, outside the checkout, made of the samples in the README and docs/java.md.
 import { execFileSync } from 'node:child_process'
-import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs'
+import { copyFileSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs'
 import { delimiter, dirname, join } from 'node:path'
-import { parse } from 'smol-toml'
 import { expect, test } from 'vitest'
-import { freePort, tempDir } from '../support/basics.ts'
-import { craftbus } from '../support/command.ts'
-import { launch, spawnRelay } from '../support/relay.ts'
+import { tempDir } from '../support/basics.ts'
+import { launch, overTls } from '../support/relay.ts'
 import { BUILD_CLASS_PATH, inCheckout, javaIn, maven, onJava17 } from './java.ts'
+import { startJar } from './plugin.ts'
 
 const PLAYER = '069a79f4-44e9-4726-a5be-fca90e38aaf5'
 
@@ -18,9 +17,9 @@ function sample(page, language, marker) {
   return found[1]
 }
 
-/** The arguments of the README's command that starts so. */
+/** The arguments of the command in docs/java.md that starts so. */
 function typed(start) {
-  const line = sample('README.md', 'sh', start)
+  const line = sample('docs/java.md', 'sh', start)
     .split('\n')
     .find((each) => each.includes(start))
   return line.slice(line.indexOf(start)).replace(/ +#.*/, '').replaceAll("'", '').split(' ').slice(1)
@@ -28,33 +27,33 @@ function typed(start) {
 
 async function startProject(plugin = '') {
   const cwd = tempDir()
-  const { code } = await craftbus([...typed('craftbus init'), '--first-port', `${await freePort()}`], { cwd })
-  expect(code).toBe(0)
-  const { link, services } = parse(readFileSync(join(cwd, 'craftbus.toml'), 'utf8'))
+  const jar = await startJar()
+  await jar.ready()
+  const [hub, bot] = [await jar.pair('hub'), await jar.pair('discord-bot')]
+  copyFileSync(join(hub.folder, 'craftbus.properties'), join(cwd, 'craftbus.properties'))
+  const botEnv = { CRAFTBUS_URL: bot.url, CRAFTBUS_TOKEN: bot.token, CRAFTBUS_FINGERPRINT: bot.fingerprint }
   const write = (path, text) => {
     mkdirSync(dirname(join(cwd, path)), { recursive: true })
-    writeFileSync(join(cwd, path), text.replace('127.0.0.1:25580', link.listen))
+    writeFileSync(join(cwd, path), text)
   }
-  write('pom.xml', sample('README.md', 'xml', '<project>').replace('</plugins>', `${plugin}</plugins>`))
-  write('craftbus.properties', sample('README.md', 'properties', 'server-id').replace('...', services.servers.token))
-  write('src/main/java/Hub.java', sample('README.md', 'java', 'class Hub'))
+  write('pom.xml', sample('docs/java.md', 'xml', '<project>').replace('</plugins>', `${plugin}</plugins>`))
+  write('src/main/java/Hub.java', sample('docs/java.md', 'java', 'class Hub'))
   write('bot.mjs', sample('README.md', 'ts', 'discord-bot'))
   mkdirSync(join(cwd, 'node_modules'))
   symlinkSync(inCheckout(''), join(cwd, 'node_modules/craftbus'))
-  await spawnRelay(join(cwd, 'craftbus.toml'))
+  const lines = sample('README.md', 'java', 'MessageBus bus')
+  write('src/main/java/Readme.java', `import dev.craftbus.*; class Readme { void run(String uuid) { ${lines} } }`)
 
   const talksWithBot = async (javaArgs) => {
     const hub = launch(javaIn(onJava17().JAVA_HOME), javaArgs, { cwd })
     await hub.says('hats is linked')
     await hub.says('chat is linked')
-    const env = { ...process.env, BOT_TOKEN: services['discord-bot'].token }
+    const env = { ...process.env, ...botEnv }
     const bot = launch(process.execPath, ['bot.mjs'], { cwd, env })
     await hub.says(`discord-bot changed ${PLAYER}`)
     await bot.says(`hub applied ${PLAYER}`)
-    const publish = /`craftbus (publish --channel chat:sync .*?)`/.exec(
-      readFileSync(inCheckout('README.md'), 'utf8'),
-    )[1]
-    expect((await craftbus(publish.split(' '), { cwd })).code).toBe(0)
+    const post = JSON.stringify({ channel: 'chat:sync', type: 'say', payload: 'hello' })
+    await overTls(jar.port, 'publish', jar.config().link['admin-token'], post)
     await hub.says('says hello')
   }
   return { cwd, write, talksWithBot }
@@ -62,9 +61,9 @@ async function startProject(plugin = '') {
 
 const entriesOf = (jar) => execFileSync(join(onJava17().JAVA_HOME, 'bin/jar'), ['tf', jar], { encoding: 'utf8' })
 
-test("on Java 17, the README's two plugins and Node bot talk through craftbus relay, and its unit test passes", async () => {
+test("on Java 17, the docs' two plugins and Node bot talk through the jar, and its unit test passes", async () => {
   const { cwd, write, talksWithBot } = await startProject()
-  write('src/test/java/HubTest.java', sample('README.md', 'java', 'class HubTest'))
+  write('src/test/java/HubTest.java', sample('docs/java.md', 'java', 'class HubTest'))
   expect(execFileSync('mvn', ['--version'], { env: onJava17(), encoding: 'utf8' })).toContain('Java version: 17')
   await maven(cwd, [...typed('mvn -q compile'), 'test'], onJava17())
   expect(readFileSync(join(cwd, 'target/surefire-reports/HubTest.txt'), 'utf8')).toContain('Tests run: 1, Failures: 0')
