@@ -43,6 +43,15 @@ test('in an empty folder, two paired servers talk in Java and Node, and the cons
   }
 })
 
+test("a Java member can have the relay's certificate as its ca-file", async () => {
+  const jar = await startJar()
+  await jar.ready()
+  const { folder } = await jar.pair('hub')
+  const file = join(folder, 'craftbus.properties')
+  writeFileSync(file, readFileSync(file, 'utf8').replace(/fingerprint=.*/, 'ca-file=../../craftbus.crt'))
+  await launch(JAVA, program('Echo'), { cwd: folder }).says('linked')
+})
+
 test('a Java member refuses a relay with another fingerprint, and says so', async () => {
   const jar = await startJar()
   await jar.ready()
