@@ -1,7 +1,5 @@
 // The certificate that a private relay makes for itself, and keeps beside its config.
-import { KeyObject, webcrypto } from 'node:crypto'
 import { existsSync, renameSync, writeFileSync } from 'node:fs'
-import { isIP } from 'node:net'
 import { hostname, networkInterfaces } from 'node:os'
 import { basename } from 'node:path'
 import { createSecureContext } from 'node:tls'
@@ -15,10 +13,6 @@ export interface Certificate {
   key: string
 }
 
-const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' }
-/** Members trust the certificate by its fingerprint, so an expiry would only cut them all off one day. */
-const VALID = { notBefore: new Date('2020-01-01'), notAfter: new Date('2120-01-01') }
-
 /** Where the relay's own certificate is, if the config asks for one. For craftbus.toml it is craftbus.crt. */
 export function ownCertificatePath(config: Config): string | undefined {
   const { link } = config.settings
@@ -30,7 +24,11 @@ export async function ownCertificate(config: Config): Promise<Certificate | unde
   const certPath = ownCertificatePath(config)
   if (!certPath) return undefined
   const keyPath = certPath.replace(/crt$/, 'key')
-  if (!existsSync(certPath)) save(await make(hostsOf(config)), certPath, keyPath)
+  if (!existsSync(certPath)) {
+    // Only a first start needs the library.
+    const { selfSign } = await import('./self-sign.ts')
+    save(selfSign(hostsOf(config)), certPath, keyPath)
+  }
   try {
     const certificate = { cert: readText(certPath), key: readText(keyPath) }
     createSecureContext(certificate)
@@ -50,24 +48,6 @@ function hostsOf({ settings }: Config): string[] {
   const given = settings.link?.address && parseAddress(settings.link.address, 0).host
   const hosts = [given, process.env.SERVER_IP, 'localhost', hostname(), '127.0.0.1', '::1', ...own]
   return [...new Set(hosts)].filter((host): host is string => /^[\w.:-]+$/.test(host ?? ''))
-}
-
-async function make(hosts: string[]): Promise<Certificate> {
-  // Only a first start needs these, and the library needs the other to be loaded before it.
-  await import('reflect-metadata')
-  const { SubjectAlternativeNameExtension, X509CertificateGenerator } = await import('@peculiar/x509')
-  const keys = await webcrypto.subtle.generateKey(ALGORITHM, true, ['sign', 'verify'])
-  const names = hosts.map((value) => ({ type: isIP(value) ? ('ip' as const) : ('dns' as const), value }))
-  const cert = await X509CertificateGenerator.createSelfSigned({
-    // A member may trust several relays' certificates, and TLS libraries find each by its name.
-    name: `CN=craftbus relay ${webcrypto.randomUUID()}`,
-    ...VALID,
-    signingAlgorithm: ALGORITHM,
-    keys,
-    extensions: [new SubjectAlternativeNameExtension(names)],
-  })
-  const key = KeyObject.from(keys.privateKey).export({ type: 'pkcs8', format: 'pem' })
-  return { cert: `${cert.toString('pem')}\n`, key: String(key) }
 }
 
 /** The certificate comes last and whole, so that a crash leaves no certificate without its key. */
