@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto'
 import { quote, tomlKey, tomlList } from '../daemon/toml-text.ts'
 import type { ProxyKind } from '../edges/proxy/context.ts'
+import { namedChannels } from '../message/channel.ts'
 
 export interface Fleet {
   section: string
@@ -55,7 +56,7 @@ token = ${freshToken()}  # or token-file, token-env
 # table = "selections"
 # key = "uuid"
 # type = "selection-changed"
-# channel = ${quote(channels.find((channel) => channel !== '*') ?? 'myplugin:sync')}`,
+# channel = ${quote(namedChannels(channels)[0] ?? 'myplugin:sync')}`,
     `[doctor]
 ${inPath?.proxyConfig ? `proxy-config = ${quote(inPath.proxyConfig)}  # checked for entries that bypass the relay\n` : ''}ignore = []  # the ids of findings that are meant, such as "link-unsteady/backup"`,
   ]

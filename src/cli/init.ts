@@ -11,7 +11,7 @@ import { ownCertificate } from '../daemon/certificate.ts'
 import { Config } from '../daemon/config.ts'
 import { DEFAULT_LINK_PORT } from '../daemon/config-schema.ts'
 import { allowList } from '../edges/proxy/allow-list.ts'
-import { ANY_CHANNEL, namedChannels, requireChannel } from '../message/channel.ts'
+import { listedChannel, namedChannels } from '../message/channel.ts'
 import { PROXY_NAMES } from '../observe/facts.ts'
 import { planFleet, printPluginLines } from './init-fleet.ts'
 import { changedAddresses, javaHostWarning, type Network, printBlock, readNetwork, relayed } from './init-network.ts'
@@ -108,9 +108,7 @@ function hostsOf(given: string): { bind: string; seen: string } {
 }
 
 async function run(options: InitOptions): Promise<void> {
-  const channels = (options.channel ?? []).map((name) =>
-    name === ANY_CHANNEL ? name : requireChannel(name.toLowerCase()),
-  )
+  const channels = options.channel?.map(listedChannel) ?? []
   const { allowFrom = [], service = ['discord-bot'], proxyConfig } = options
   allowList(allowFrom)
   const fleet = options.fleet && planFleet(options.fleet, service)

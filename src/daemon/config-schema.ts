@@ -7,7 +7,7 @@ import { requireQuotable } from '../edges/outbox/sql-text.ts'
 import { requireWatchable, requireWatchType } from '../edges/outbox/watch-names.ts'
 import { allowList } from '../edges/proxy/allow-list.ts'
 import { DEFAULT_LIMITS, MIB } from '../edges/proxy/limits.ts'
-import { ANY_CHANNEL, requireChannel } from '../message/channel.ts'
+import { ANY_CHANNEL, listedChannel, requireChannel } from '../message/channel.ts'
 import { NAME } from '../protocol/link/names.ts'
 import { MAX_CHANNELS } from '../relay/relay.ts'
 
@@ -56,8 +56,7 @@ const address = (defaultPort?: number): z.ZodType<string> =>
     .union([z.string(), z.int(anAddress)], anAddress)
     .transform(checked((input) => formatAddress(parseAddress(input, defaultPort))))
 
-const channel = text.transform(checked((name) => (name === ANY_CHANNEL ? name : requireChannel(name.toLowerCase()))))
-const channels = list(channel, 'myplugin:sync')
+const channels = list(text.transform(checked(listedChannel)), 'myplugin:sync')
   .min(1, 'needs at least one channel, such as "myplugin:sync"')
   .max(MAX_CHANNELS, `may have at most ${MAX_CHANNELS} channels`)
   .transform((names) => [...new Set(names)])

@@ -21,6 +21,7 @@ const endsOf = ({ remoteAddress, remotePort, localAddress }: Socket): string =>
 export function guardPort(server: Server, { isShared, hasToken }: GateOptions): Pick<Strangers, 'close'> {
   const strangers = new Strangers()
   const callers = new Map<string, { tcp: Socket; address: string }>()
+  const tcpOf = new WeakMap<Socket, Socket>()
   const [startTls] = server.listeners('connection') as [(socket: Socket) => void]
 
   server.off('connection', startTls).on('connection', async (tcp: Socket) => {
@@ -46,7 +47,6 @@ export function guardPort(server: Server, { isShared, hasToken }: GateOptions): 
     Object.defineProperty(socket, 'remoteAddress', { value: caller.address })
     tcpOf.set(socket, caller.tcp)
   })
-  const tcpOf = new WeakMap<Socket, Socket>()
   const asked = ({ socket, headers }: IncomingMessage): void =>
     strangers.asked(tcpOf.get(socket) ?? socket, hasToken(headers.authorization))
   server.prependListener('request', asked).prependListener('upgrade', asked)

@@ -49,3 +49,8 @@ export function requireChannel(channel: string): string {
   if (!problem) return channel
   throw new CraftbusError('INVALID_CHANNEL', problem)
 }
+
+/** Reads an entry of a list of channels, as an admin has typed it. */
+export function listedChannel(entry: string): string {
+  return entry === ANY_CHANNEL ? entry : requireChannel(entry.toLowerCase())
+}
