@@ -59,19 +59,20 @@ test('a request past the limit fails at once, and one that is answered frees its
   const relay = await startRelay({ services: { hub: {}, store: {} } })
   const [hub, store] = [await relay.service('hub'), await relay.service('store')]
   const type = LARGE.slice(0, 20_000)
-  const answers = []
-  hub.bus.respond(type, () => new Promise((resolve) => answers.push(resolve)))
+  // One promise answers them all, since the store may hear of the refusal before the hub has read every request.
+  let answerAll
+  const answer = new Promise((resolve) => {
+    answerAll = resolve
+  })
+  hub.bus.respond(type, () => answer)
   const asked = numbers(500).map(() =>
     store.bus.request('hub', type, '', { timeout: 3_600_000 }).catch((error) => error),
   )
   expect(await asked.at(-1)).toMatchObject({ code: 'HANDLER_FAILED', message: expect.stringContaining('relay keeps') })
-  for (const answer of answers.splice(0)) answer('first')
-  expect(await asked[0]).toBe('first')
+  answerAll('answered')
+  expect(await asked[0]).toBe('answered')
   await Promise.all(asked)
-  const next = store.bus.request('hub', type)
-  await until(() => answers.length > 0)
-  answers[0]('next')
-  expect(await next).toBe('next')
+  expect(await store.bus.request('hub', type)).toBe('answered')
 })
 
 test.each([
