@@ -9,22 +9,21 @@ import java.util.concurrent.RejectedExecutionException;
 
 /** The requests that one registration owes a reply. */
 final class Answering {
-    static final int MAX_OWED = 10_000;
-
-    /** A handler of the library's own, which does not queue behind the user's. */
-    interface AtOnce extends MessageBus.AsyncRequestHandler {}
+    private static final int MAX_OWED = 10_000;
 
     /** Each completes with its reply's payload, or with why there is none, and has then been answered. */
     private final Map<CompletableFuture<String>, CompletableFuture<?>> owed =
             Collections.synchronizedMap(new LinkedHashMap<>());
 
-    private final Member member;
+    private final String serverId;
+    private final Log log;
     private final Sender sender;
     private final Lane lane;
     private final Asking asking;
 
-    Answering(Member member, Sender sender, Lane lane, Asking asking) {
-        this.member = member;
+    Answering(String serverId, Sender sender, Lane lane, Asking asking, Log log) {
+        this.serverId = serverId;
+        this.log = log;
         this.sender = sender;
         this.lane = lane;
         this.asking = asking;
@@ -34,8 +33,8 @@ final class Answering {
         return !owed.isEmpty();
     }
 
-    void answer(Message request, String id) {
-        MessageBus.AsyncRequestHandler handler = member.responders.get(request.type());
+    /** {@code handler} is null if the type has none. */
+    void answer(Message request, String id, MessageBus.AsyncRequestHandler handler) {
         if (handler == null) {
             reply(request, id, Addressed.NO_HANDLER, "");
             return;
@@ -45,7 +44,7 @@ final class Answering {
             finish(request, id, payload, error);
             return owed.remove(result);
         }));
-        if (handler instanceof AtOnce) run(handler, request, result);
+        if (handler instanceof UrgentHandler) run(handler, request, result);
         else if (!lane.offer(
                 () -> run(handler, request, result), request.payload().length()))
             result.completeExceptionally(new RejectedExecutionException("its handlers are too far behind"));
@@ -91,17 +90,16 @@ final class Answering {
         Throwable cause =
                 Objects.requireNonNullElseGet(error, () -> new IllegalArgumentException("the reply is too large"));
         String line = "Handler for " + request.type() + " failed";
-        if (cause instanceof RejectedExecutionException)
-            member.log.warnQuietly("busy", line + ": " + Log.reasonOf(cause));
-        else member.log.warn(line, cause);
+        if (cause instanceof RejectedExecutionException) log.warnQuietly("busy", line + ": " + Log.reasonOf(cause));
+        else log.warn(line, cause);
+        log.passedOn(cause);
         reply(request, id, Addressed.FAILED, Log.clip(Log.reasonOf(cause), 200));
     }
 
     private Attempt reply(Message request, String id, String error, String payload) {
         var reply = new Addressed(request.origin(), request.type(), id, error, Objects.requireNonNullElse(payload, ""));
-        if (!reply.to().equals(member.serverId))
-            return sender.send(new Message(Reserved.REPLY, member.serverId, reply.pack(null)));
-        asking.settle(member.serverId, reply);
+        if (!reply.to().equals(serverId)) return sender.send(new Message(Reserved.REPLY, serverId, reply.pack(null)));
+        asking.settle(serverId, reply);
         return Attempt.SENT;
     }
 }

@@ -131,16 +131,16 @@ final class Asking {
 
     private final Link link;
     private final Sender sender;
-    private final Threads threads;
+    private final Workers workers;
     /** Takes a request that this member makes of itself, with its id. */
     private final BiConsumer<Message, String> answerOwn;
 
     private volatile boolean closed;
 
-    Asking(Link link, Threads threads, BiConsumer<Message, String> answerOwn) {
+    Asking(Link link, Sender sender, Workers workers, BiConsumer<Message, String> answerOwn) {
         this.link = link;
-        sender = link.sender;
-        this.threads = threads;
+        this.sender = sender;
+        this.workers = workers;
         this.answerOwn = answerOwn;
     }
 
@@ -148,7 +148,7 @@ final class Asking {
         return exchange(new ToOne(to, question, timeoutMs, !link.connected()));
     }
 
-    /** With no {@code members} known, anyone may yet answer, so it takes the whole timeout. */
+    /** With no {@code members} known, anyone may yet answer, so the request takes the whole timeout. */
     CompletableFuture<Replies> askAll(List<String> members, Message question, long timeoutMs) {
         return exchange(new ToAll(members, question, timeoutMs));
     }
@@ -189,9 +189,9 @@ final class Asking {
                     question,
                     unsent ? "no connection could take it" : "it is too large or not allowed; see the log");
         }
-        Future<?> timer = threads.after(waiting.timeoutMs, waiting::end);
+        Future<?> timer = workers.after(waiting.timeoutMs, waiting::end);
         // The caller hears only after this, so that the cancel is ahead of whatever it sends next.
-        CompletableFuture<T> given = threads.forUser(waiting.result.whenComplete((value, error) -> {
+        CompletableFuture<T> given = workers.forUser(waiting.result.whenComplete((value, error) -> {
             pending.remove(id);
             timer.cancel(false);
             if (!waiting.answered && !waiting.isToSelf()) sender.cancel(id);

@@ -1,34 +1,38 @@
 package dev.craftbus;
 
-import static java.util.concurrent.TimeUnit.MILLISECONDS;
-
 import java.util.LinkedHashSet;
 import java.util.Set;
 import java.util.function.Supplier;
 
 /** Tells every cache of changed keys, on this bus and beyond, and keeps those that the link could not take until it can. */
-final class CacheAnnouncer {
+final class CacheAnnouncer implements Watcher {
     /** Past this, one gap makes the other members re-read everything of this type instead. */
-    static final int MAX_PENDING = 10_000;
+    private static final int MAX_PENDING = 10_000;
 
-    /** Polled, because a bus whose backlog overflows may drop the event that says it is back. */
-    private static final long BLOCKED_NANOS = MILLISECONDS.toNanos(250);
+    /** The wait for room, while the link is up and can hold no more. */
+    private static final long FULL_MS = 250;
 
     private final Set<Message> pending = new LinkedHashSet<>();
-    private final MessageBus bus;
+    private final Member member;
     private final String type;
     private final Message gap;
-    private final CacheThreads.Alarm retry;
+    private final Workers workers;
+    private boolean isRetryDue;
 
-    CacheAnnouncer(MessageBus bus, String type, CacheThreads threads) {
-        this.bus = bus;
+    CacheAnnouncer(Member member, String type, Workers workers) {
+        this.member = member;
         this.type = type;
-        gap = new Message(Reserved.GAP, bus.serverId(), type);
-        retry = threads.new Alarm(this, this::retry);
+        this.workers = workers;
+        gap = new Message(Reserved.GAP, member.serverId(), type);
+    }
+
+    @Override
+    public void linked() {
+        workers.soon(this::retry);
     }
 
     Writes.Write begin(String key) {
-        return bus.beginWrite(message(key));
+        return member.beginWrite(message(key));
     }
 
     void end(String key, Writes.Write write) {
@@ -36,42 +40,48 @@ final class CacheAnnouncer {
     }
 
     void announce(String key) {
-        announce(message(key), () -> bus.attempt(message(key)));
+        announce(message(key), () -> member.attempt(message(key)));
     }
 
     void announceAll() {
-        bus.member().doubted.tell(type);
-        if (bus.attempt(gap) == Attempt.UNSENT) keep(gap);
+        announce(gap, () -> member.attempt(gap));
     }
 
     /** Call it once the timer has stopped. Returns false if the others could not be told. */
     boolean close() {
-        return take() == null || bus.attempt(gap) != Attempt.UNSENT;
+        return take() == null || member.attempt(gap) != Attempt.UNSENT;
     }
 
     private Message message(String key) {
-        return new Message(type, bus.serverId(), key);
+        return new Message(type, member.serverId(), key);
     }
 
     private void announce(Message message, Supplier<Attempt> send) {
-        bus.member().arrived.tell(message);
+        member.tellWatchers(message);
         if (send.get() == Attempt.UNSENT) keep(message);
     }
 
     private synchronized void keep(Message message) {
         // The keys are kept beside a gap, because a StoneLib plugin understands only them.
         pending.add(pending.size() < MAX_PENDING || pending.contains(message) ? message : gap);
-        retry.setIfIdle(BLOCKED_NANOS);
+        retryLater();
     }
 
-    private void retry() {
-        while (!pending.isEmpty() && bus.connected()) {
+    private synchronized void retry() {
+        isRetryDue = false;
+        while (!pending.isEmpty() && member.connected()) {
             Message message = take();
-            if (bus.attempt(message) != Attempt.UNSENT) continue;
+            if (member.attempt(message) != Attempt.UNSENT) continue;
             pending.add(message);
             break;
         }
-        if (!pending.isEmpty()) retry.setIfIdle(BLOCKED_NANOS);
+        retryLater();
+    }
+
+    private void retryLater() {
+        if (isRetryDue || pending.isEmpty() || !member.connected()) return;
+        isRetryDue = true;
+        workers.after(FULL_MS, this::retry);
     }
 
     private synchronized Message take() {

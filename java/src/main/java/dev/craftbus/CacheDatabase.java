@@ -1,19 +1,16 @@
 package dev.craftbus;
 
-import static java.util.concurrent.TimeUnit.MILLISECONDS;
-import static java.util.concurrent.TimeUnit.NANOSECONDS;
-
 import java.util.ArrayList;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
+import java.util.concurrent.Executor;
 import java.util.concurrent.Future;
 import java.util.function.Consumer;
 
 /** Calls the user's loader, and judges the database by its latest calls. Needs the given lock. */
 final class CacheDatabase<V> {
-    static final int MAX_CALLERS_LOADS = 64;
-    static final long NEVER = Long.MAX_VALUE;
+    private static final int MAX_CALLERS_LOADS = 64;
 
     /** Threads for loads, with those that have timed out and go on, besides twice the concurrency. */
     private static final int MAX_THREADS = 80;
@@ -36,7 +33,8 @@ final class CacheDatabase<V> {
     record Result<V>(List<V> values, Throwable error, boolean divisible) {}
 
     private final CacheOptions<V> options;
-    private final CacheThreads threads;
+    private final Workers workers;
+    private final Executor executor;
     private final Object lock;
     private final Runnable placeFreed;
     private final Set<Call> forCallers = new HashSet<>();
@@ -45,11 +43,12 @@ final class CacheDatabase<V> {
     private final List<List<String>> failing = new ArrayList<>();
     private int threadsInUse;
     private int probes;
-    private long probeAt;
+    private long probeAt = Workers.now();
 
-    CacheDatabase(CacheOptions<V> options, CacheThreads threads, Object lock, Runnable placeFreed) {
+    CacheDatabase(CacheOptions<V> options, Workers workers, Executor executor, Object lock, Runnable placeFreed) {
         this.options = options;
-        this.threads = threads;
+        this.workers = workers;
+        this.executor = executor;
         this.lock = lock;
         this.placeFreed = placeFreed;
     }
@@ -62,29 +61,27 @@ final class CacheDatabase<V> {
         return forCallers.size() < MAX_CALLERS_LOADS;
     }
 
-    /** Nanoseconds until a background call may start, or NEVER if one has to end first. */
-    long backgroundWait() {
-        if (!down()) return inBackground.size() + hung.size() < options.concurrency() ? 0 : NEVER;
-        return inBackground.isEmpty() ? Math.max(0, probeAt - System.nanoTime()) : NEVER;
+    boolean hasPlaceInBackground() {
+        if (down()) return inBackground.isEmpty() && Workers.now() >= probeAt;
+        return inBackground.size() + hung.size() < options.concurrency();
     }
 
     /** {@code done} runs once, later, under the lock. */
     void read(List<String> keys, Purpose purpose, Consumer<Result<V>> done) {
         Call call = new Call(keys, purpose, done);
         call.running.add(call);
-        call.deadline = threads.after(options.timeoutNanos(), call::timeOut);
+        call.deadline = workers.after(options.timeoutMs(), call::timeOut);
         if (threadsInUse < MAX_THREADS + 2 * options.concurrency()) {
             threadsInUse++;
-            threads.execute(call::run);
+            executor.execute(call::run);
         } else {
             var error = new CraftbusException(CraftbusException.Code.REFUSED, "Too many loads are hung");
-            threads.after(0, () -> call.end(new Result<>(null, error, false)));
+            workers.soon(() -> call.end(new Result<>(null, error, false)));
         }
     }
 
     CraftbusException timeout() {
-        long ms = NANOSECONDS.toMillis(options.timeoutNanos());
-        return new CraftbusException(CraftbusException.Code.TIMEOUT, "A load took over " + ms + " ms");
+        return new CraftbusException(CraftbusException.Code.TIMEOUT, "A load took over " + options.timeoutMs() + " ms");
     }
 
     private final class Call {
@@ -104,7 +101,7 @@ final class CacheDatabase<V> {
         void run() {
             Result<V> result;
             try {
-                result = new Result<>(CacheKeys.load(options, keys), null, false);
+                result = new Result<>(CacheKeys.load(options.loader(), keys), null, false);
             } catch (Throwable error) {
                 result = new Result<>(null, error, keys.size() > 1);
             }
@@ -118,7 +115,7 @@ final class CacheDatabase<V> {
             synchronized (lock) {
                 deadline.cancel(false);
                 if (running.remove(this)) report(result, down());
-                else if (hung.remove(this) && probeAt - inMillis(MAX_PROBE_MS) > 0) probeAt = inMillis(MAX_PROBE_MS);
+                else if (hung.remove(this) && probeAt > Workers.now() + MAX_PROBE_MS) probeIn(MAX_PROBE_MS);
                 placeFreed.run();
             }
         }
@@ -145,7 +142,7 @@ final class CacheDatabase<V> {
                     failing.removeIf(earlier -> earlier.contains(keys.get(0)));
                     failing.add(keys);
                 }
-                if (purpose == Purpose.PROBE || (down() && !wasDown)) probeAt = inMillis(pause());
+                if (purpose == Purpose.PROBE || (down() && !wasDown)) probeIn(pause());
             }
             done.accept(result);
         }
@@ -156,7 +153,12 @@ final class CacheDatabase<V> {
         return Backoff.millis(probes++, MAX_PROBE_MS);
     }
 
-    private static long inMillis(long ms) {
-        return System.nanoTime() + MILLISECONDS.toNanos(ms);
+    private void probeIn(long ms) {
+        probeAt = Workers.now() + ms;
+        workers.after(ms, () -> {
+            synchronized (lock) {
+                placeFreed.run();
+            }
+        });
     }
 }

@@ -26,8 +26,10 @@ final class CacheKeys {
     }
 
     /** The keys' values, in their order. A row under another spelling is never taken for no row. */
-    static <V> List<V> load(CacheOptions<V> options, List<String> keys) throws Exception {
-        Map<String, ? extends V> rows = options.loader().load(new ArrayList<>(keys));
+    static <V> List<V> load(
+            SyncedCache.Loader<List<String>, ? extends Map<String, ? extends V>> loader, List<String> keys)
+            throws Exception {
+        Map<String, ? extends V> rows = loader.load(new ArrayList<>(keys));
         Objects.requireNonNull(rows, "loadMany must return a Map by key, not null");
         List<V> values = new ArrayList<>(keys.stream().<V>map(rows::get).toList());
         if (keys.stream().allMatch(rows::containsKey)) return values;
@@ -41,7 +43,7 @@ final class CacheKeys {
             if (spellings == null) continue;
             // The row may be the other key's alone, and only the database knows.
             if (asked.get(loose(key)).size() > 1)
-                values.set(i, load(options, List.of(key)).get(0));
+                values.set(i, CacheKeys.<V>load(loader, List.of(key)).get(0));
             else if (spellings.size() == 1 && asked.keySet().containsAll(given.keySet()))
                 values.set(i, rows.get(spellings.get(0)));
             else

@@ -1,31 +1,38 @@
 package dev.craftbus;
 
-import static java.util.concurrent.TimeUnit.SECONDS;
-
 import dev.craftbus.SyncedCache.Change;
 import java.util.Map;
 import java.util.Objects;
-import java.util.concurrent.atomic.AtomicLong;
+import java.util.concurrent.Executor;
+import java.util.function.BiConsumer;
+import java.util.function.Consumer;
 
-/** Takes events from under the loader's lock to the executor, where listeners, and logging, run in order. */
+/** Takes events from under the loader's lock to a lane, where listeners, and logging, run in order. */
 final class CacheListeners<V> {
-    private static final int MAX_EVENTS = 100_000;
-    private static final long QUIET_NANOS = SECONDS.toNanos(10);
+    private static final long QUIET_MS = 10_000;
 
-    final Listeners<Change<V>> change;
-    final Listeners<Map.Entry<String, Throwable>> loadError;
-    private final AtomicLong dropped = new AtomicLong();
+    private final Listeners<Change<V>> change;
+    private final Listeners<Map.Entry<String, Throwable>> loadError;
     private final String name;
-    private final CacheThreads.Line line;
+    private final Lane lane;
     private final Log log;
-    private long quietUntil = System.nanoTime();
+    private long quietUntil = Workers.now();
+    private volatile boolean closed;
 
-    CacheListeners(String type, CacheThreads threads, Log log) {
+    CacheListeners(String type, Executor executor, Log log) {
         this.log = log;
         name = "the " + type + " cache";
-        line = threads.new Line(1);
+        lane = new Lane(executor, () -> log.warn("Slow listeners of " + name + " missed events"));
         change = new Listeners<>("A listener of " + name, log);
         loadError = new Listeners<>("A listener of " + name, log);
+    }
+
+    Runnable onChange(Consumer<Change<V>> listener) {
+        return change.add(listener::accept);
+    }
+
+    Runnable onLoadError(BiConsumer<String, Throwable> listener) {
+        return loadError.add(failure -> listener.accept(failure.getKey(), failure.getValue()));
     }
 
     void loaded(String key, V value, CacheEntry.Held<V> previous) {
@@ -38,10 +45,11 @@ final class CacheListeners<V> {
     }
 
     void failed(String key, Throwable error) {
+        log.passedOn(error);
         post(() -> {
             // An outage fails every key, over and over.
-            if (System.nanoTime() - quietUntil >= 0) {
-                quietUntil = System.nanoTime() + QUIET_NANOS;
+            if (Workers.now() >= quietUntil) {
+                quietUntil = Workers.now() + QUIET_MS;
                 log.warn("Failed to load " + Log.clip(key, 100) + " for " + name, error);
             }
             loadError.run(Map.entry(key, error));
@@ -49,21 +57,18 @@ final class CacheListeners<V> {
     }
 
     void close() {
-        line.clear();
+        closed = true;
     }
 
     private void post(Runnable event) {
-        if (line.backlog() >= MAX_EVENTS) dropped.incrementAndGet();
-        else line.execute(() -> tell(event));
+        lane.offer(() -> tell(event), 0);
     }
 
     private void tell(Runnable event) {
         try {
-            event.run();
+            if (!closed) event.run();
         } catch (Throwable error) {
-            log.warn("Comparing two values of " + name + " failed", error);
+            log.unheard("Comparing two values of " + name + " failed", error);
         }
-        long count = dropped.getAndSet(0);
-        if (count > 0) log.warn("Slow listeners of " + name + " missed " + count + " events");
     }
 }

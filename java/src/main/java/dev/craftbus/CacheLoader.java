@@ -1,6 +1,6 @@
 package dev.craftbus;
 
-import static java.util.concurrent.TimeUnit.MILLISECONDS;
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
 import dev.craftbus.CacheDatabase.Purpose;
 import dev.craftbus.CacheDatabase.Result;
@@ -8,49 +8,68 @@ import dev.craftbus.CacheEntry.Held;
 import dev.craftbus.CacheEntry.Stamp;
 import dev.craftbus.CacheEntry.State;
 import java.util.ArrayList;
+import java.util.LinkedHashSet;
 import java.util.List;
+import java.util.Set;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.function.LongSupplier;
 import java.util.function.Supplier;
 
 /**
- * Runs a cache's loads, one at a time for each key. Its futures complete under its lock, so a user
- * gets them only through {@link CacheAnswer}.
+ * Runs a cache's loads, one at a time for each key: those that callers want at once, and the dirty keys as the database
+ * allows. Its futures complete under its lock, so a user gets them only through {@link Workers#forUser}.
  */
-final class CacheLoader<V> {
+final class CacheLoader<V> implements Watcher {
     private static final long MAX_RETRY_MS = 10_000;
-    private static final long GATHER_NANOS = MILLISECONDS.toNanos(2);
+    private static final long GATHER_MS = 2;
+    /** A key that nobody has asked for through this many re-reads is not worth another. */
+    private static final int MAX_UNASKED_REREADS = 3;
 
     private final CacheOptions<V> options;
-    private final CacheThreads threads;
+    private final LongSupplier clock;
+    private final Workers workers;
     private final CacheListeners<V> listeners;
-    private final CacheEntries<V> entries;
+    private final CacheEntries<V> entries = new CacheEntries<>();
+    private final Set<CacheEntry<V>> wanted = new LinkedHashSet<>();
+    private final CacheDirty<V> dirty = new CacheDirty<>();
     private final CacheDatabase<V> database;
-    private final CacheThreads.Alarm pump;
-    private final CacheTrust trust;
+    private final CacheRereads rereads;
+    private final CacheDeafness deafness;
+    /** Counts the gaps. */
+    private volatile long epoch;
+    /** The epoch when the last re-read began. */
+    private long rereadEpoch;
+    /** The key most likely to load if the database is up. */
+    private CacheEntry<V> lastLanded;
+
+    private boolean isPumpDue;
     private volatile boolean closed;
 
-    CacheLoader(CacheOptions<V> options, CacheThreads threads, CacheListeners<V> listeners) {
+    CacheLoader(Member member, CacheOptions<V> options, Workers workers, Executor loads, CacheListeners<V> listeners) {
         this.options = options;
-        this.threads = threads;
+        this.workers = workers;
         this.listeners = listeners;
-        entries = new CacheEntries<>(options);
-        database = new CacheDatabase<>(options, threads, this, this::wake);
-        trust = new CacheTrust(options, entries, threads, this, this::wake);
-        pump = threads.new Alarm(this, this::pump);
+        clock = member.clock();
+        database = new CacheDatabase<>(options, workers, loads, this, this::wake);
+        rereads = new CacheRereads(workers, this::rereadAll);
+        deafness = new CacheDeafness(member, options.type(), workers, this::renewPinned);
     }
 
     /** Takes no lock. Null if nothing is held. */
     SyncedCache.Entry<V> peek(String key) {
-        long now = options.now();
+        long now = clock.getAsLong();
         CacheEntry<V> entry = entries.use(key, now);
         Held<V> held = entry == null ? null : entry.held;
         if (held == null) return null;
-        boolean current = trust.isCurrent(entry, held.stamp());
-        boolean expired = trust.isTooOld(held.stamp(), now);
+        Stamp stamp = held.stamp();
+        boolean current = isCurrent(entry, stamp);
+        long age = now - stamp.nanoTime();
+        boolean expired = age >= options.maxAgeNanos() || deafness.distrusts(age, now);
         // Any other cause of staleness has its re-read on the way.
-        if (current && expired && !held.expiryNoticed().getAndSet(true)) threads.after(0, () -> expire(entry, held));
+        if (current && expired && held.noticeExpiry()) workers.soon(() -> expire(entry, held));
         return new SyncedCache.Entry<>(held.value(), expired || !current);
     }
 
@@ -60,21 +79,9 @@ final class CacheLoader<V> {
         CacheEntry<V> entry = entries.findOrAdd(key);
         SyncedCache.Entry<V> held = peek(key);
         if (held != null && !held.stale()) return CompletableFuture.completedFuture(held.value());
-        if (entry.state == State.LOADING && trust.isCurrent(entry, entry.loadStamp)) return entry.awaitThis();
+        if (entry.state == State.LOADING && isCurrent(entry, entry.loadStamp)) return entry.awaitThis();
         if (!entry.busy()) want(entry);
         return entry.awaitNext();
-    }
-
-    synchronized void invalidate(String key) {
-        for (CacheEntry<V> entry : entries.spelledLike(key)) {
-            entry.version++;
-            // In any other state, a load that begins after now is already certain.
-            if (entry.state == State.SETTLED || entry.state == State.DUE) queue(entry, State.CHANGED);
-        }
-    }
-
-    synchronized void doubtAll() {
-        trust.gap();
     }
 
     synchronized Runnable pin(String key) {
@@ -82,14 +89,26 @@ final class CacheLoader<V> {
         CacheEntry<V> entry = entries.findOrAdd(key);
         entry.pins++;
         entry.released = false;
-        entries.pins++;
-        trust.watchPins();
         entry.version++;
+        deafness.pinned();
         read(key);
         AtomicBoolean released = new AtomicBoolean();
         return () -> {
             if (!released.getAndSet(true)) unpin(entry);
         };
+    }
+
+    @Override
+    public void arrived(Message message) {
+        if (message.type().equals(options.type())) invalidate(message.payload());
+    }
+
+    /** Everything held turns stale now, and is re-read soon. */
+    @Override
+    public synchronized void doubted(String type) {
+        if (!type.isEmpty() && !type.equals(options.type())) return;
+        epoch++;
+        if (!entries.isEmpty()) rereads.request(dirty.hasBacklog());
     }
 
     void requireOpen() {
@@ -99,9 +118,8 @@ final class CacheLoader<V> {
     synchronized void close() {
         closed = true;
         for (CacheEntry<V> entry : entries.all()) {
-            entries.move(entry, State.ABSENT);
-            if (entry.thisLoad != null) entry.thisLoad.completeExceptionally(closedError());
-            if (entry.nextLoad != null) entry.nextLoad.completeExceptionally(closedError());
+            move(entry, State.DROPPED);
+            entry.failCallers(closedError());
         }
     }
 
@@ -109,39 +127,76 @@ final class CacheLoader<V> {
         return new CraftbusException(CraftbusException.Code.CLOSED, "The cache is closed");
     }
 
+    /** Whether no change or gap is known since the load began. */
+    private boolean isCurrent(CacheEntry<V> entry, Stamp stamp) {
+        return stamp.version() == entry.version && stamp.epoch() == epoch;
+    }
+
+    private synchronized void invalidate(String key) {
+        for (CacheEntry<V> entry : entries.spelledLike(key)) {
+            entry.version++;
+            // In any other state, a load that begins after now is already certain.
+            if (entry.state == State.RESTING || entry.state == State.DIRTY) markDirty(entry, true);
+        }
+    }
+
     private synchronized void unpin(CacheEntry<V> entry) {
-        entries.pins--;
+        deafness.released();
         if (--entry.pins > 0) return;
         entry.released = true;
         entry.held = null;
-        if (!entry.busy()) entries.move(entry, State.ABSENT);
+        if (!entry.busy()) move(entry, State.DROPPED);
     }
 
     private synchronized void expire(CacheEntry<V> entry, Held<V> held) {
-        if (entry.state == State.SETTLED && entry.held == held) queue(entry, State.DUE);
+        if (entry.state == State.RESTING && entry.held == held) markDirty(entry, false);
+    }
+
+    private synchronized void renewPinned() {
+        for (CacheEntry<V> entry : entries.all())
+            if (entry.pins > 0 && entry.state == State.RESTING) markDirty(entry, false);
+    }
+
+    private synchronized void rereadAll() {
+        rereads.begun();
+        rereadEpoch = epoch;
+        for (CacheEntry<V> entry : entries.all())
+            if (entry.state == State.RESTING && entry.beganBefore(rereadEpoch)) reread(entry);
+    }
+
+    private void reread(CacheEntry<V> entry) {
+        boolean isUnused = entry.unaskedRereads++ >= MAX_UNASKED_REREADS
+                || entry.hasExpiredUnasked(options.maxAgeNanos(), clock.getAsLong());
+        if (isUnused && entry.pins == 0) move(entry, State.DROPPED);
+        else markDirty(entry, false);
     }
 
     private void wake() {
-        pump.setNoLaterThan(options.batched() ? GATHER_NANOS : 0);
-        pump.countPending();
+        if (!isPumpDue) workers.soon(options.batched() ? GATHER_MS : 0, this::pump);
+        isPumpDue = true;
     }
 
-    private void pump() {
-        for (CacheEntry<V> next; (next = entries.nextWanted()) != null; ) {
-            if (database.hasPlaceForCaller()) load(takeBatch(entries::nextWanted), Purpose.CALLER);
-            else if (System.nanoTime() - next.wantedAt < options.timeoutNanos()) break;
+    private synchronized void pump() {
+        isPumpDue = false;
+        for (CacheEntry<V> next; (next = nextWanted()) != null; ) {
+            if (database.hasPlaceForCaller()) load(takeBatch(this::nextWanted), Purpose.CALLER);
+            else if (Workers.now() - next.wantedAt < options.timeoutMs()) break;
             else fail(List.of(take(next)), database.timeout());
         }
-        long now = options.now();
-        while (entries.nextInBackground(now) != null) {
-            long wait = database.backgroundWait();
-            if (wait > 0) {
-                if (wait != CacheDatabase.NEVER) pump.setNoLaterThan(wait);
-                break;
-            }
-            if (database.down()) load(List.of(take(entries.probe(now))), Purpose.PROBE);
-            else load(takeBatch(() -> entries.nextInBackground(now)), Purpose.BACKGROUND);
+        while (dirty.next() != null && database.hasPlaceInBackground()) {
+            if (database.down()) load(List.of(take(probe())), Purpose.PROBE);
+            else load(takeBatch(dirty::next), Purpose.BACKGROUND);
         }
+    }
+
+    private CacheEntry<V> nextWanted() {
+        return wanted.isEmpty() ? null : wanted.iterator().next();
+    }
+
+    /** Keys that keep failing must not hold the rest back, so the next in line is only the second choice. */
+    private CacheEntry<V> probe() {
+        boolean isUsable = lastLanded != null && (lastLanded.state == State.RESTING || lastLanded.state == State.DIRTY);
+        return isUsable && lastLanded.failures == 0 ? lastLanded : dirty.next();
     }
 
     private List<CacheEntry<V>> takeBatch(Supplier<CacheEntry<V>> line) {
@@ -153,8 +208,8 @@ final class CacheLoader<V> {
     }
 
     private CacheEntry<V> take(CacheEntry<V> entry) {
-        entries.move(entry, State.LOADING);
-        entry.begin(trust.stamp(entry));
+        move(entry, State.LOADING);
+        entry.begin(new Stamp(entry.version, epoch, clock.getAsLong()));
         return entry;
     }
 
@@ -166,74 +221,83 @@ final class CacheLoader<V> {
     private void finish(List<CacheEntry<V>> batch, Result<V> result) {
         if (closed) return;
         if (result.error() == null) {
-            for (int i = 0; i < batch.size(); i++)
-                land(batch.get(i), result.values().get(i));
+            List<V> values = result.values();
+            for (int i = 0; i < batch.size(); i++) land(batch.get(i), values.get(i));
         } else {
             if (batch.size() > 1 || !database.down()) batch.forEach(entry -> entry.batchSize = (batch.size() + 1) / 2);
             if (result.divisible() && !database.down()) batch.forEach(this::tryAgain);
             else fail(batch, result.error());
         }
-        entries.evict();
+        for (CacheEntry<V> oldest; (oldest = entries.surplus(options.maxEntries())) != null; )
+            move(oldest, State.DROPPED);
     }
 
     private void land(CacheEntry<V> entry, V value) {
         Stamp stamp = entry.loadStamp;
-        if (!entry.released) {
-            Held<V> previous = entry.held;
-            entry.held = new Held<>(value, stamp, new AtomicBoolean());
-            listeners.loaded(entry.key, value, previous);
+        if (!entry.released) listeners.loaded(entry.key, value, entry.held);
+        entry.land(value);
+        lastLanded = entry;
+        if (!release(entry, State.RESTING)) return;
+        if (stamp.version() != entry.version) markDirty(entry, true);
+        else if (entry.beganBefore(rereadEpoch)) reread(entry);
+        else if (entry.pins > 0 && options.maxAgeNanos() != CacheOptions.AGELESS) {
+            // Early enough to land in time, and spread so that players who joined together drift apart.
+            long age =
+                    (long) (options.maxAgeNanos() * ThreadLocalRandom.current().nextDouble(0.7, 0.85));
+            dirtyIn(entry, NANOSECONDS.toMillis(age - (clock.getAsLong() - stamp.nanoTime())));
         }
-        entry.failures = 0;
-        entry.batchSize = CacheEntry.MAX_BATCH;
-        if (entry.thisLoad != null) entry.thisLoad.complete(value);
-        release(entry, stamp.version() == entry.version ? State.SETTLED : State.CHANGED);
-        if (entry.state != State.SETTLED || entry.pins == 0) return;
-        // Early enough to land in time, and spread so that players who joined together drift apart.
-        double share = ThreadLocalRandom.current().nextDouble(0.7, 0.85);
-        if (options.maxAgeNanos() != CacheOptions.AGELESS)
-            dueIn(entry, (long) (options.maxAgeNanos() * share) - (options.now() - stamp.nanoTime()));
     }
 
     private void fail(List<CacheEntry<V>> batch, Throwable error) {
         // One wait for all, so that they are retried as a batch.
-        long retry = MILLISECONDS.toNanos(Backoff.millis(batch.get(0).failures, MAX_RETRY_MS));
+        long retryMs = Backoff.millis(batch.get(0).failures, MAX_RETRY_MS);
         for (CacheEntry<V> entry : batch) {
-            entry.failures++;
             listeners.failed(entry.key, error);
-            if (entry.thisLoad != null) entry.thisLoad.completeExceptionally(error);
-            release(entry, State.BACKING_OFF);
-            if (entry.state == State.BACKING_OFF) dueIn(entry, retry);
+            entry.fail(error);
+            if (release(entry, State.BACKING_OFF)) dirtyIn(entry, retryMs);
         }
     }
 
     /** In a smaller batch, with its callers still waiting. */
     private void tryAgain(CacheEntry<V> entry) {
-        if (entry.thisLoad != null) CacheAnswer.forward(entry.awaitNext(), entry.thisLoad);
-        release(entry, State.CHANGED);
+        entry.passCallersOn();
+        if (release(entry, State.RESTING)) markDirty(entry, true);
     }
 
-    private void release(CacheEntry<V> entry, State ifKept) {
-        entry.thisLoad = null;
-        if (entry.nextLoad != null) want(entry);
-        else entries.move(entry, entry.pins > 0 || entry.held != null ? ifKept : State.ABSENT);
+    /** Ends the entry's load. True if it is kept, and no caller wants another. */
+    private boolean release(CacheEntry<V> entry, State ifKept) {
+        if (entry.hasCallersForNext()) want(entry);
+        else move(entry, entry.pins > 0 || entry.held != null ? ifKept : State.DROPPED);
+        return entry.state == ifKept;
     }
 
     private void want(CacheEntry<V> entry) {
-        entry.wantedAt = System.nanoTime();
-        queue(entry, State.WANTED);
-    }
-
-    private void queue(CacheEntry<V> entry, State state) {
-        entries.move(entry, state);
+        move(entry, State.WANTED);
+        entry.wantedAt = Workers.now();
+        wanted.add(entry);
         wake();
     }
 
-    private void dueIn(CacheEntry<V> entry, long nanos) {
-        long ticket = entry.ticket;
-        entry.timer = threads.after(nanos, () -> fallDue(entry, ticket));
+    private void markDirty(CacheEntry<V> entry, boolean hasChanged) {
+        if (entry.state != State.DIRTY) move(entry, State.DIRTY);
+        dirty.add(entry, hasChanged || entry.pins > 0);
+        wake();
     }
 
-    private synchronized void fallDue(CacheEntry<V> entry, long ticket) {
-        if (entry.ticket == ticket) queue(entry, State.DUE);
+    private void dirtyIn(CacheEntry<V> entry, long ms) {
+        long moves = entry.moves;
+        entry.timer = workers.after(ms, () -> {
+            synchronized (this) {
+                if (entry.moves == moves) markDirty(entry, false);
+            }
+        });
+    }
+
+    /** The only way that an entry changes state. */
+    private void move(CacheEntry<V> entry, State state) {
+        if (entry.state == State.WANTED) wanted.remove(entry);
+        if (entry.state == State.DIRTY) dirty.remove(entry);
+        entry.become(state);
+        entries.file(entry);
     }
 }

@@ -5,17 +5,12 @@ import java.util.Map;
 
 /** A builder's choices. {@code batched} is false if the loader takes only one key at a time. */
 record CacheOptions<V>(
-        MessageBus bus,
         String type,
         SyncedCache.Loader<List<String>, ? extends Map<String, ? extends V>> loader,
         boolean batched,
         long maxAgeNanos,
         int maxEntries,
         int concurrency,
-        long timeoutNanos) {
+        long timeoutMs) {
     static final long AGELESS = Long.MAX_VALUE;
-
-    long now() {
-        return bus.member().clock.getAsLong();
-    }
 }

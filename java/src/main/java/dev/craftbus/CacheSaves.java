@@ -8,46 +8,70 @@ import java.util.Map;
 import java.util.Queue;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
+import java.util.concurrent.TimeUnit;
 
 /** Runs saves, those of one key one at a time and in the order given. */
 final class CacheSaves {
-    private static final long CHECK_MS = 20;
-
-    private record Job(String key, SyncedCache.Save save, Writes.Write write, CompletableFuture<Void> done) {}
+    private record Job(String key, SyncedCache.Save save, Writes.Write write, CompletableFuture<Void> done) {
+        void run() throws Exception {
+            write.awaitRelay().run();
+            save.run();
+        }
+    }
 
     /** The saves that have not begun. A key stays here until its last one has ended. */
     private final Map<String, Queue<Job>> waiting = new HashMap<>();
 
     private final ThreadLocal<String> saving = new ThreadLocal<>();
-    private final CacheOptions<?> options;
-    private final Executor line;
+    /** The keys whose next save waits for a place. */
+    private final Queue<String> ready = new ArrayDeque<>();
+
+    private final Executor executor;
     private final CacheAnnouncer announcer;
-    private long progressAt;
+    private final Log log;
+    private int places;
+    private CompletableFuture<Boolean> progress = new CompletableFuture<>();
     private boolean closed;
 
-    CacheSaves(CacheOptions<?> options, CacheThreads threads, CacheAnnouncer announcer) {
-        this.options = options;
+    CacheSaves(int concurrency, Executor executor, CacheAnnouncer announcer, Log log) {
+        this.executor = executor;
         this.announcer = announcer;
-        line = threads.new Line(options.concurrency());
+        this.log = log;
+        places = concurrency;
     }
 
     synchronized CompletableFuture<Void> add(String key, SyncedCache.Save save) {
         if (closed) return CompletableFuture.failedFuture(CacheLoader.closedError());
         Job job = new Job(key, save, announcer.begin(key), new CompletableFuture<>());
-        if (waiting.putIfAbsent(key, new ArrayDeque<>(1)) == null) line.execute(() -> runNext(key));
+        if (waiting.putIfAbsent(key, new ArrayDeque<>(1)) == null) ready.add(key);
         waiting.get(key).add(job);
+        startNext();
         return job.done();
     }
 
     /**
-     * Waits for the saves that were accepted, because players' last changes come at shutdown. Returns how many it has
-     * failed instead, after {@code limitNanos} in all or {@code patienceNanos} in which none ended.
+     * Waits for the saves that were accepted, even through an interrupt, because players' last changes come at shutdown.
+     * Returns how many it has failed instead, at the limit or after {@code patienceMs} in which none ended.
      */
-    int close(long limitNanos, long patienceNanos) {
+    int close(Deadline limit, long patienceMs) {
+        for (CompletableFuture<Boolean> step; (step = nextProgress()) != null; ) {
+            long ms = limit.orIn(patienceMs).msLeft();
+            if (ms <= 0
+                    || !step.completeOnTimeout(false, ms, TimeUnit.MILLISECONDS).join()) return abandon();
+        }
+        return 0;
+    }
+
+    /** Null once nothing is left to wait for. A save that closes the cache cannot wait for itself. */
+    private synchronized CompletableFuture<Boolean> nextProgress() {
+        closed = true;
+        progress = new CompletableFuture<>();
+        return waiting.size() > (saving.get() == null ? 0 : 1) ? progress : null;
+    }
+
+    private int abandon() {
         List<Job> abandoned = new ArrayList<>();
         synchronized (this) {
-            closed = true;
-            if (await(limitNanos, patienceNanos)) return 0;
             waiting.values().forEach(abandoned::addAll);
             waiting.values().forEach(Queue::clear);
         }
@@ -55,22 +79,11 @@ final class CacheSaves {
         return abandoned.size();
     }
 
-    private boolean await(long limitNanos, long patienceNanos) {
-        long began = progressAt = options.now();
-        // A save that closes the cache cannot wait for itself.
-        int ownKeys = saving.get() == null ? 0 : 1;
-        boolean interrupted = false;
-        while (waiting.size() > ownKeys
-                && options.now() - began < limitNanos
-                && options.now() - progressAt < patienceNanos) {
-            try {
-                wait(CHECK_MS);
-            } catch (InterruptedException later) {
-                interrupted = true;
-            }
-        }
-        if (interrupted) Thread.currentThread().interrupt();
-        return waiting.size() == ownKeys;
+    private void startNext() {
+        if (places == 0 || ready.isEmpty()) return;
+        places--;
+        String key = ready.remove();
+        executor.execute(() -> runNext(key));
     }
 
     private void runNext(String key) {
@@ -80,9 +93,11 @@ final class CacheSaves {
         }
         if (job != null) end(job, run(job));
         synchronized (this) {
-            progressAt = options.now();
             if (waiting.get(key).isEmpty()) waiting.remove(key);
-            else line.execute(() -> runNext(key));
+            else ready.add(key);
+            places++;
+            startNext();
+            progress.complete(true);
         }
     }
 
@@ -90,10 +105,10 @@ final class CacheSaves {
     private Throwable run(Job job) {
         saving.set(job.key());
         try {
-            job.write().awaitRelay().run();
-            job.save().run();
+            job.run();
             return null;
         } catch (Throwable error) {
+            log.passedOn(error);
             return error;
         } finally {
             saving.remove();

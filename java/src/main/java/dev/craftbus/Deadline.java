@@ -6,21 +6,35 @@ import java.util.concurrent.Future;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
 
-/** A limit that several waits share. An interrupt ends a wait early, and stays set. */
-record Deadline(long nanoTime) {
+/** A limit that several waits share, by {@link Workers#now}. An interrupt ends a wait early, and stays set. */
+record Deadline(long at) {
+    /** Longer than any process runs, and short enough for sums not to overflow. */
+    private static final long FOR_EVER_MS = 1L << 42;
+
+    static final Deadline NEVER = in(FOR_EVER_MS);
+
     static Deadline in(long ms) {
-        return new Deadline(System.nanoTime() + TimeUnit.MILLISECONDS.toNanos(ms));
+        return new Deadline(Workers.now() + Math.min(ms, FOR_EVER_MS));
     }
 
-    static long requireMillis(Duration timeout) {
-        if (timeout.toMillis() < 1) throw new IllegalArgumentException("The timeout must be at least 1 ms");
-        return timeout.toMillis();
+    static Deadline in(Duration limit) {
+        if (limit.isNegative()) throw new IllegalArgumentException("The limit must not be negative: " + limit);
+        return in(TimeUnit.MILLISECONDS.convert(limit));
+    }
+
+    /** This deadline, or {@code ms} from now if that is sooner. */
+    Deadline orIn(long ms) {
+        return new Deadline(Math.min(at, in(ms).at));
+    }
+
+    long msLeft() {
+        return at - Workers.now();
     }
 
     /** Whether the work succeeded in time. */
     boolean await(Future<?> work) {
         try {
-            work.get(nanoTime - System.nanoTime(), TimeUnit.NANOSECONDS);
+            work.get(msLeft(), TimeUnit.MILLISECONDS);
             return true;
         } catch (InterruptedException interrupted) {
             Thread.currentThread().interrupt();
@@ -32,7 +46,7 @@ record Deadline(long nanoTime) {
 
     void await(Thread thread) {
         try {
-            TimeUnit.NANOSECONDS.timedJoin(thread, nanoTime - System.nanoTime());
+            TimeUnit.MILLISECONDS.timedJoin(thread, msLeft());
         } catch (InterruptedException interrupted) {
             Thread.currentThread().interrupt();
         }

@@ -10,6 +10,7 @@ import java.nio.charset.StandardCharsets;
 import java.util.Optional;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import javax.net.ssl.SSLContext;
 import javax.net.ssl.SSLParameters;
 import javax.net.ssl.SSLSocket;
 import javax.net.ssl.SSLSocketFactory;
@@ -49,14 +50,13 @@ final class Handshake {
     }
 
     /** Returns the socket to use: {@code tcp} itself, or TLS over it, with the certificate and host name checked. */
-    static Socket connect(Socket tcp, RelaySocket.Dial dial) throws IOException {
-        String host = dial.url().getHost().replaceAll("[\\[\\]]", "");
-        tcp.connect(new InetSocketAddress(host, port(dial.url())));
+    static Socket connect(Socket tcp, URI url, SSLContext tls) throws IOException {
+        String host = url.getHost().replaceAll("[\\[\\]]", "");
+        tcp.connect(new InetSocketAddress(host, port(url)));
         tcp.setTcpNoDelay(true);
-        if (!isSecure(dial.url())) return tcp;
-        SSLSocketFactory factory = dial.link().tls == null
-                ? (SSLSocketFactory) SSLSocketFactory.getDefault()
-                : dial.link().tls.getSocketFactory();
+        if (!isSecure(url)) return tcp;
+        SSLSocketFactory factory =
+                tls == null ? (SSLSocketFactory) SSLSocketFactory.getDefault() : tls.getSocketFactory();
         var secure = (SSLSocket) factory.createSocket(tcp, host, tcp.getPort(), true);
         SSLParameters parameters = secure.getSSLParameters();
         parameters.setEndpointIdentificationAlgorithm("HTTPS");
@@ -65,14 +65,14 @@ final class Handshake {
         return secure;
     }
 
-    static ClientHandshakeBuilder request(RelaySocket.Dial dial) {
+    static ClientHandshakeBuilder request(RelaySocket.Dial dial, String token) {
         URI url = URI.create(dial.url().toASCIIString());
-        String name = URLEncoder.encode(Log.clip(dial.member().serverId, 200), StandardCharsets.UTF_8);
+        String name = URLEncoder.encode(Log.clip(dial.serverId(), 200), StandardCharsets.UTF_8);
         var request = new HandshakeImpl1Client();
         request.setResourceDescriptor(url.getRawPath().isEmpty() ? "/" : url.getRawPath());
         request.put("Host", url.getRawAuthority());
         request.put("User-Agent", "craftbus-java");
-        request.put("Authorization", "Bearer " + dial.link().token);
+        request.put("Authorization", "Bearer " + token);
         request.put("craftbus-name", name.replace("+", "%20"));
         request.put("craftbus-client", dial.client());
         return request;

@@ -12,46 +12,69 @@ import java.util.function.Predicate;
 /** One call of {@code acquire}. It takes a ticket, waits for the owner if there is one, and then takes the row and loads. */
 final class LeaseClaim<V> {
     /** Failing it is the abort. */
-    final CompletableFuture<Lease<V>> result = new CompletableFuture<>();
+    private final CompletableFuture<HeldLease<V>> result = new CompletableFuture<>();
 
-    private final LeaseKeeper<V> keeper;
+    private final LeaseParts<V> parts;
+    private final LeaseOptions<V> options;
+    private final LeaseHoldings<V> holdings;
+    private final LeaseStore store;
+    private final Workers workers;
+    private final Log log;
+    private final LeaseWatch watch;
+    private final LeaseQuestions questions;
     private final String key;
     private final String id;
     private final String what;
 
-    LeaseClaim(LeaseKeeper<V> keeper, String key, String id) {
-        this.keeper = keeper;
+    LeaseClaim(LeaseParts<V> parts, LeaseWatch watch, LeaseQuestions questions, String key, String id) {
+        this.parts = parts;
+        this.watch = watch;
+        this.questions = questions;
         this.key = key;
         this.id = id;
-        what = keeper.describe(key);
+        options = parts.options();
+        holdings = parts.holdings();
+        store = parts.store();
+        workers = parts.workers();
+        log = parts.log();
+        what = options.describe(key);
     }
 
-    void start() {
-        keeper.inTurn(id, () -> {
+    /** Returns the user's future. If the user ends it first, a lease that lands is let go unsaved. */
+    CompletableFuture<Lease<V>> start() {
+        CompletableFuture<Lease<V>> given = workers.forUser(result.thenApply(lease -> lease));
+        given.whenComplete((received, error) -> {
+            result.cancel(false);
+            if (received == null) result.thenAccept(HeldLease::abandon);
+        });
+        holdings.inTurn(id, () -> {
                     requireWanted();
-                    return keeper.store.takeTicket(id);
+                    return store.takeTicket(id);
                 })
                 .thenCompose(row -> row.owner() == null ? take(row.ticket(), null) : takeFromOwner(row))
                 .whenComplete((nothing, error) -> {
                     if (!result.isDone())
                         result.completeExceptionally(error != null ? error : LeaseWait.overtaken(what));
                 });
+        return given;
+    }
+
+    void abort(Throwable why) {
+        result.completeExceptionally(why);
     }
 
     private CompletableFuture<Void> takeFromOwner(Row row) {
-        var wait = new LeaseWait(id, row, what, keeper.options.takeOverMs());
+        var wait = new LeaseWait(id, row, what, options.takeOverMs());
         CompletableFuture<Void> taken = takeWhenWorthTrying(wait, row.ticket());
-        keeper.watch.waits.add(wait);
-        result.whenComplete((lease, error) -> keeper.watch.waits.remove(wait));
-        keeper.questions.keepAsking(row.owner(), row.ticket(), id, result, wait::hear);
+        watch.poll(wait, result);
+        questions.keepAsking(row.owner(), row.ticket(), id, result, wait::hear);
         return taken;
     }
 
     private CompletableFuture<Void> takeWhenWorthTrying(LeaseWait wait, long ticket) {
         return wait.next()
                 .thenComposeAsync(
-                        verdict -> take(ticket, verdict == Verdict.BY_FORCE ? wait::isSilent : null),
-                        keeper.threads::onLink)
+                        verdict -> take(ticket, verdict == Verdict.BY_FORCE ? wait::isSilent : null), workers::soon)
                 .thenCompose(tried -> result.isDone() ? completedFuture(null) : takeWhenWorthTrying(wait, ticket));
     }
 
@@ -59,25 +82,24 @@ final class LeaseClaim<V> {
     private CompletableFuture<Void> take(long ticket, Predicate<Row> mayForce) {
         LeaseStore.Load<V> load = transaction -> {
             requireWanted();
-            V value = keeper.options.load().load(transaction, key);
+            V value = options.load(transaction, key);
             requireWanted();
-            keeper.taking.put(id, ticket);
+            holdings.beginTaking(id, ticket);
             return value;
         };
-        return keeper.inTurn(id, () -> {
+        return holdings.inTurn(id, () -> {
             requireWanted();
-            return keeper.store
-                    .take(id, ticket, mayForce, load)
+            return store.take(id, ticket, mayForce, load)
                     .thenAccept(taken -> hold(taken, ticket))
                     .exceptionallyCompose(error -> undo(ticket).thenCompose(undone -> failedFuture(error)))
-                    .whenComplete((nothing, error) -> keeper.taking.remove(id));
+                    .whenComplete((nothing, error) -> holdings.endTaking(id));
         });
     }
 
     /** A take that failed may have committed. A row that stays taken makes the next newcomer wait, as for a dead owner. */
     private CompletableFuture<?> undo(long ticket) {
-        if (!keeper.taking.containsKey(id)) return completedFuture(null);
-        return keeper.store.write(id, ticket, true, transaction -> {}).exceptionally(error -> null);
+        if (!holdings.isTaking(id)) return completedFuture(null);
+        return store.write(id, ticket, true, transaction -> {}).exceptionally(error -> null);
     }
 
     private void requireWanted() {
@@ -87,10 +109,10 @@ final class LeaseClaim<V> {
     private void hold(LeaseStore.Taken<V> taken, long ticket) {
         if (taken == null) return;
         if (taken.from() != null)
-            keeper.log.warn("Took " + what + " over from " + taken.from()
+            log.warn("Took " + what + " over from " + taken.from()
                     + ", which had not let go. What it had not saved is lost");
-        var lease = new Lease<>(keeper, key, id, ticket, taken.value());
-        keeper.hold(id, lease);
+        var lease = new HeldLease<>(parts, key, id, ticket, taken.value());
+        holdings.hold(id, lease);
         if (!result.complete(lease)) lease.abandon();
     }
 }

@@ -1,162 +1,107 @@
 package dev.craftbus;
 
-import static java.util.concurrent.CompletableFuture.completedFuture;
+import static java.nio.charset.StandardCharsets.UTF_8;
 
-import dev.craftbus.LeaseRows.Answer;
-import dev.craftbus.LeaseRows.Row;
-import java.util.HashMap;
+import dev.craftbus.CraftbusException.Code;
+import java.util.HashSet;
 import java.util.List;
-import java.util.Map;
-import java.util.Optional;
+import java.util.Locale;
+import java.util.Set;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.CompletionException;
-import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.Executor;
 import java.util.concurrent.atomic.AtomicBoolean;
-import java.util.function.Supplier;
-import java.util.stream.Stream;
-import javax.sql.DataSource;
+import java.util.regex.Pattern;
 
-/** The leases that one server holds. Its lock guards their state too, and no user's code runs under it. */
+/** The leases of one name on one server: it starts their parts, admits claims, and closes them all. */
 final class LeaseKeeper<V> {
+    private static final int MAX_ACQUIRING = 10_000;
+    private static final int MAX_KEY_BYTES = 255;
     /** For the threads to end, once all is saved. */
     private static final long RETURN_MS = 1000;
 
-    record Options<V>(
-            MessageBus bus,
-            DataSource source,
-            String name,
-            Leases.Load<V> load,
-            Leases.Save<V> save,
-            Executor executor,
-            long takeOverMs,
-            long checkEveryMs) {}
+    private static final Pattern CAPITAL = Pattern.compile("[A-Z]");
+    private static final Pattern BARE_UUID =
+            Pattern.compile("\\A(\\p{XDigit}{8})(\\p{XDigit}{4})(\\p{XDigit}{4})(\\p{XDigit}{4})(\\p{XDigit}{12})\\z");
 
-    final Options<V> options;
-    final Log log;
-    final Threads threads;
-    /** The way to the game's thread. */
-    final Lane game;
-
-    final LeaseStore store;
-    final LeaseWatch watch;
-    final LeaseQuestions questions;
-    /** The tokens of rows that this server has taken, while the commit's answer is on its way. */
-    final Map<String, Long> taking = new ConcurrentHashMap<>();
-
-    volatile boolean closing;
-    /** When a save last succeeded, or closing began. */
-    volatile long progressAt;
-
-    private final LeasePool pool;
-    private final Runnable stopAnswering;
+    private final LeaseHoldings<V> holdings = new LeaseHoldings<>();
+    private final Set<LeaseClaim<V>> acquiring = new HashSet<>();
     private final AtomicBoolean isStopped = new AtomicBoolean();
-    /** Both are by the keys as the table has them. */
-    private final Map<String, Lease<V>> held = new HashMap<>();
+    private final Workers workers;
+    private final LeaseQuestions questions;
+    private final Runnable stopAnswering;
+    private final LeasePool pool;
+    private final LeaseParts<V> parts;
+    private final LeaseWatch watch;
+    /** Guarded by {@link #acquiring}. */
+    private boolean closing;
 
-    private final Map<String, CompletableFuture<?>> lastTurns = new HashMap<>();
-
-    LeaseKeeper(Options<V> options) {
-        this.options = options;
-        String serverId = options.bus().serverId();
-        log = options.bus().member().log;
-        threads = new Threads(serverId + "-" + options.name(), log);
-        // A hand-over that the lane refuses is offered again at the next check.
-        game = new Lane(threads, options.executor(), log, () -> {});
-        questions = new LeaseQuestions(this);
+    LeaseKeeper(Member member, LeaseOptions<V> options) {
+        Log log = member.log();
+        workers = member.workers(options.name());
+        questions = new LeaseQuestions(member, options.name(), holdings, workers);
         // It throws for a second set of leases with this name, which must then hold nothing open.
         stopAnswering = questions.answerNewcomers();
-        pool = LeasePool.open(options.source());
-        store = new LeaseStore(pool, threads, options);
-        watch = new LeaseWatch(this);
-        threads.every(LeaseWatch.TICK_MS, () -> {
-            game.checkExecutor();
-            watch.tick();
+        pool = LeasePool.open(options.source(), log);
+        var store = new LeaseStore(pool, workers, options, member.serverId());
+        Lane game = HeldLease.laneOn(options.executor(), workers, log);
+        parts = new LeaseParts<>(options, holdings, store, workers, game, log);
+        watch = new LeaseWatch(parts);
+        workers.every(LeaseWatch.TICK_MS, watch::tick);
+    }
+
+    CompletableFuture<Lease<V>> acquire(String key) {
+        var claim = new LeaseClaim<>(parts, watch, questions, key, rowKeyOf(key));
+        synchronized (acquiring) {
+            if (closing) return CompletableFuture.failedFuture(closed());
+            if (acquiring.size() >= MAX_ACQUIRING)
+                return CompletableFuture.failedFuture(
+                        new CraftbusException(Code.REFUSED, MAX_ACQUIRING + " leases are already being acquired"));
+            acquiring.add(claim);
+        }
+        CompletableFuture<Lease<V>> given = claim.start();
+        given.whenComplete((received, error) -> {
+            synchronized (acquiring) {
+                acquiring.remove(claim);
+            }
         });
+        return given;
     }
 
-    static Throwable causeOf(Throwable error) {
-        return error instanceof CompletionException && error.getCause() != null ? error.getCause() : error;
+    void close() {
+        List<LeaseClaim<V>> claims;
+        synchronized (acquiring) {
+            closing = true;
+            claims = List.copyOf(acquiring);
+        }
+        holdings.beginClosing();
+        claims.forEach(claim -> claim.abort(closed()));
+        List<HeldLease<V>> leases = holdings.held();
+        // The executor may be this very thread, so a snapshot that failed is taken again from here too.
+        for (CompletableFuture<Void> woken; (woken = holdings.nextWaking()) != null; woken.join())
+            for (HeldLease<V> lease : leases) Workers.uninterrupted(lease::finishHere);
+        if (!isStopped.getAndSet(true)) Workers.uninterrupted(this::stop);
+        for (HeldLease<V> lease : leases) if (lease.unsaved != null) throw lease.unsaved;
     }
 
-    String describe(String key) {
-        return "the " + options.name() + " of " + key;
-    }
-
-    /** Runs the work for each key one piece at a time, in the order given. */
-    synchronized <T> CompletableFuture<T> inTurn(String id, Supplier<CompletableFuture<T>> work) {
-        CompletableFuture<T> result = lastTurn(id).thenCompose(before -> work.get());
-        CompletableFuture<?> turn = result.handle((value, error) -> null);
-        lastTurns.put(id, turn);
-        turn.thenRun(() -> endTurn(id, turn));
-        return result;
-    }
-
-    synchronized void hold(String id, Lease<V> lease) {
-        Lease<V> older = held.put(id, lease);
-        // This server held it without knowing that it had lost it.
-        if (older != null) older.handOver();
-    }
-
-    synchronized void drop(String id, Lease<V> lease) {
-        held.remove(id, lease);
-    }
-
-    synchronized List<Lease<V>> held() {
-        return List.copyOf(held.values());
-    }
-
-    synchronized boolean holdsAny() {
-        return !held.isEmpty() || !taking.isEmpty();
-    }
-
-    /** The keys whose rows may name this server. */
-    synchronized List<String> ids() {
-        return Stream.concat(held.keySet().stream(), taking.keySet().stream()).toList();
-    }
-
-    synchronized boolean isIdle() {
-        return held.isEmpty() && lastTurns.isEmpty();
-    }
-
-    /** The leases are closing, and no save has succeeded for {@code takeOverAfter}. */
-    boolean isOutOfTime() {
-        return closing && Threads.now() - progressAt >= options.takeOverMs();
-    }
-
-    /** Completes once this server has let go of its lease. Empty if it has none that is older than the ticket. */
-    synchronized Optional<CompletableFuture<?>> handOver(String id, long ticket) {
-        if (taking.getOrDefault(id, Long.MAX_VALUE) >= ticket) return letGo(id, ticket);
-        return Optional.of(lastTurn(id).thenCompose(loaded -> letGo(id, ticket).orElse(completedFuture(null))));
-    }
-
-    /** Starts a hand-over if the row shows a newcomer, and gives the answer that the newcomer is owed. */
-    synchronized Optional<Answer> see(String id, Row row) {
-        if (handOver(id, row.ticket()).isEmpty() || row.owner() == null) return Optional.empty();
-        Lease<V> lease = held.get(id);
-        if (lease != null && lease.token == row.token()) return Optional.of(lease.answer());
-        return Optional.of(Answer.STALLED).filter(answer -> taking.getOrDefault(id, 0L) == row.token());
-    }
-
-    void stop() {
-        if (isStopped.getAndSet(true)) return;
+    private void stop() {
         stopAnswering.run();
-        pool.close(RETURN_MS);
-        threads.stop();
-        threads.join(Deadline.in(RETURN_MS));
+        Deadline returned = Deadline.in(RETURN_MS);
+        pool.close(returned);
+        workers.stop();
+        workers.join(returned);
     }
 
-    private synchronized CompletableFuture<?> lastTurn(String id) {
-        return lastTurns.getOrDefault(id, completedFuture(null));
+    static CraftbusException closed() {
+        return new CraftbusException(Code.CLOSED, "The leases are closed");
     }
 
-    private synchronized void endTurn(String id, CompletableFuture<?> turn) {
-        lastTurns.remove(id, turn);
-    }
-
-    private synchronized Optional<CompletableFuture<?>> letGo(String id, long ticket) {
-        return Optional.ofNullable(held.get(id))
-                .filter(lease -> lease.token < ticket)
-                .map(Lease::handOver);
+    /** Two spellings that reach one row of the user's table must be one lease, so case and a UUID's dashes are ignored. */
+    private static String rowKeyOf(String key) {
+        if (key == null
+                || key.isEmpty()
+                || key.getBytes(UTF_8).length > MAX_KEY_BYTES
+                || !UTF_8.newEncoder().canEncode(key))
+            throw new IllegalArgumentException("A lease's key must be text of 1 to " + MAX_KEY_BYTES + " bytes");
+        String lower = CAPITAL.matcher(key).replaceAll(letter -> letter.group().toLowerCase(Locale.ROOT));
+        return BARE_UUID.matcher(lower).replaceFirst("$1-$2-$3-$4-$5");
     }
 }

@@ -1,8 +1,5 @@
 package dev.craftbus;
 
-import static java.util.concurrent.TimeUnit.MILLISECONDS;
-import static java.util.concurrent.TimeUnit.SECONDS;
-
 import dev.craftbus.CraftbusException.Code;
 import java.sql.Connection;
 import java.util.ArrayDeque;
@@ -15,8 +12,7 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Future;
 import java.util.concurrent.FutureTask;
 import java.util.concurrent.Semaphore;
-import java.util.concurrent.SynchronousQueue;
-import java.util.concurrent.ThreadPoolExecutor;
+import java.util.concurrent.atomic.AtomicInteger;
 import javax.sql.DataSource;
 
 /**
@@ -49,7 +45,8 @@ final class LeasePool {
 
     private final DataSource source;
     private final int borrowMs;
-    private final ThreadPoolExecutor executor;
+    private final Workers workers;
+    private final AtomicInteger threads = new AtomicInteger();
     /** SQLite has one writer and no queue for its lock, so its connections are used one at a time. */
     private final Semaphore sqliteTurn = new Semaphore(1, true);
 
@@ -63,24 +60,16 @@ final class LeasePool {
     /** Guarded by {@link #OPEN}. */
     private int users;
 
-    LeasePool(DataSource source, int borrowMs) {
+    LeasePool(DataSource source, int borrowMs, Log log) {
         this.source = source;
         this.borrowMs = borrowMs;
-        executor = new ThreadPoolExecutor(
-                0,
-                Integer.MAX_VALUE,
-                30,
-                SECONDS,
-                new SynchronousQueue<>(),
-                Threads.named("craftbus-leases"),
-                // After close, all that is left to do is to give connections back.
-                (work, closed) -> work.run());
+        workers = new Workers("leases", log, Observer.NONE);
     }
 
     /** Each call needs one of {@link #close}. */
-    static LeasePool open(DataSource source) {
+    static LeasePool open(DataSource source, Log log) {
         synchronized (OPEN) {
-            LeasePool pool = OPEN.computeIfAbsent(source, none -> new LeasePool(source, BORROW_MS));
+            LeasePool pool = OPEN.computeIfAbsent(source, none -> new LeasePool(source, BORROW_MS, log));
             pool.users++;
             return pool;
         }
@@ -91,8 +80,8 @@ final class LeasePool {
      * once the pool has failed with no job left running.
      */
     synchronized <T> CompletableFuture<T> run(Kind kind, int limitMs, Work<T> work) {
-        if (executor.isShutdown()) return CompletableFuture.failedFuture(Leases.closed());
-        if (executor.getActiveCount() >= MAX_THREADS)
+        if (workers.isStopped()) return CompletableFuture.failedFuture(LeaseKeeper.closed());
+        if (threads.get() >= MAX_THREADS)
             return CompletableFuture.failedFuture(
                     new CraftbusException(Code.REFUSED, MAX_THREADS + " calls to the leases' database are hanging"));
         var job = new Job<>(limitMs, work, new CompletableFuture<T>());
@@ -102,7 +91,7 @@ final class LeasePool {
     }
 
     /** Call it once the caller has no job left. The last user's call drops the checks, and ends the threads. */
-    void close(long waitMs) {
+    void close(Deadline returned) {
         synchronized (OPEN) {
             if (--users > 0) return;
             OPEN.remove(source);
@@ -110,14 +99,10 @@ final class LeasePool {
         synchronized (this) {
             checks.clear();
             jobs.clear();
-            executor.shutdownNow();
+            workers.stop();
             dispatch();
         }
-        try {
-            executor.awaitTermination(waitMs, MILLISECONDS);
-        } catch (InterruptedException interrupted) {
-            Thread.currentThread().interrupt();
-        }
+        workers.join(returned);
     }
 
     private void dispatch() {
@@ -131,7 +116,7 @@ final class LeasePool {
         int needed = checks.size() + startable() + spare();
         while (inHand.size() > needed) {
             LeaseConnection surplus = inHand.remove();
-            executor.execute(() -> giveBack(surplus));
+            workers.blocking(() -> giveBack(surplus));
         }
         while (borrowing < Math.min(MAX_BORROWING, needed - inHand.size())) borrow();
     }
@@ -205,23 +190,25 @@ final class LeasePool {
 
     /** Runs the work on another thread, and interrupts it once its time is up. */
     private <T> void spawn(String what, int limitMs, CompletableFuture<T> result, Callable<T> work) {
-        var inTime = new CompletableFuture<Void>().orTimeout(limitMs, MILLISECONDS);
         var task = new FutureTask<Void>(() -> {
             try {
                 result.complete(work.call());
             } catch (Throwable error) {
                 result.completeExceptionally(error);
             }
-            inTime.complete(null);
             return null;
         });
-        inTime.exceptionallyAsync(
-                late -> {
+        Future<?> timer = workers.after(
+                limitMs,
+                () -> workers.blocking(() -> {
                     var timeout = new CraftbusException(Code.TIMEOUT, what + " took over " + limitMs + " ms");
                     if (result.completeExceptionally(timeout)) task.cancel(true);
-                    return null;
-                },
-                executor);
-        executor.execute(task);
+                }));
+        threads.incrementAndGet();
+        workers.blocking(() -> {
+            task.run();
+            timer.cancel(false);
+            threads.decrementAndGet();
+        });
     }
 }

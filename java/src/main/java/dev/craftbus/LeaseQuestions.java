@@ -22,37 +22,39 @@ final class LeaseQuestions {
     private static final Pattern QUESTION = Pattern.compile("(\\d{1,18}) (.+)", Pattern.DOTALL);
     private static final String NOT_YET = "failing";
 
-    private final LeaseKeeper<?> keeper;
-    private final MessageBus bus;
+    private final Member member;
     private final String type;
+    private final LeaseHoldings<?> holdings;
+    private final Workers workers;
 
-    LeaseQuestions(LeaseKeeper<?> keeper) {
-        this.keeper = keeper;
-        bus = keeper.options.bus();
-        type = "craftbus.lease." + keeper.options.name();
+    LeaseQuestions(Member member, String name, LeaseHoldings<?> holdings, Workers workers) {
+        this.member = member;
+        this.holdings = holdings;
+        this.workers = workers;
+        type = "craftbus.lease." + name;
     }
 
     /** Returns the undo. The bus's executor may be a game thread that is stalled, so replies do not wait for it. */
     Runnable answerNewcomers() {
-        return bus.respondAtOnce(type, request -> answer(request.payload()));
+        return member.respond(type, (UrgentHandler) request -> answer(request.payload()));
     }
 
     /** Asks the owner to let go until {@code until} is done, and passes on what the bus says each time. */
     void keepAsking(String owner, long ticket, String id, Future<?> until, Consumer<Word> hear) {
         if (until.isDone()) return;
-        long again = Threads.now() + ASK_EVERY_MS;
+        long again = Workers.now() + ASK_EVERY_MS;
         ask(owner, ticket + " " + id).thenAccept(word -> {
             hear.accept(word);
-            keeper.threads.after(again - Threads.now(), () -> keepAsking(owner, ticket, id, until, hear));
+            workers.after(again - Workers.now(), () -> keepAsking(owner, ticket, id, until, hear));
         });
     }
 
     private CompletableFuture<Word> ask(String owner, String question) {
-        boolean isOwn = owner.equals(bus.serverId());
-        if (!isOwn && !bus.connected()) return completedFuture(Word.UNKNOWN);
-        return (isOwn ? answer(question) : bus.request(owner, type, question, TIMEOUT)).handle((reply, error) -> {
+        boolean isOwn = owner.equals(member.serverId());
+        if (!isOwn && !member.connected()) return completedFuture(Word.UNKNOWN);
+        return (isOwn ? answer(question) : member.request(owner, type, question, TIMEOUT)).handle((reply, error) -> {
             if (error == null) return reply.equals(NOT_YET) ? Word.WORKING : Word.LET_GO;
-            boolean isAbsent = LeaseKeeper.causeOf(error) instanceof CraftbusException failure
+            boolean isAbsent = Log.causeOf(error) instanceof CraftbusException failure
                     && (failure.code() == Code.NO_HANDLER
                             || (failure.code() == Code.NO_MEMBER && !failure.provisional()));
             return isAbsent ? Word.ABSENT : Word.UNKNOWN;
@@ -64,10 +66,10 @@ final class LeaseQuestions {
         if (!parts.matches()) return completedFuture("none");
         return completedFuture(parts.group(2))
                 .thenComposeAsync(
-                        id -> keeper.handOver(id, Long.parseLong(parts.group(1)))
+                        id -> holdings.handOver(id, Long.parseLong(parts.group(1)))
                                 .map(letGo -> letGo.thenApply(ended -> "free"))
                                 .orElse(completedFuture("none")),
-                        keeper.threads::onLink)
+                        workers::soon)
                 .completeOnTimeout(NOT_YET, REPLY_MS, MILLISECONDS);
     }
 }

@@ -53,7 +53,7 @@ final class LeaseStore {
     }
 
     private final LeasePool pool;
-    private final Threads threads;
+    private final Workers workers;
     private final String name;
     private final String serverId;
     private final long checkEvery;
@@ -62,11 +62,11 @@ final class LeaseStore {
     private volatile boolean hasTables;
     private CompletableFuture<?> lastRetry = completedFuture(null);
 
-    LeaseStore(LeasePool pool, Threads threads, LeaseKeeper.Options<?> options) {
+    LeaseStore(LeasePool pool, Workers workers, LeaseOptions<?> options, String serverId) {
         this.pool = pool;
-        this.threads = threads;
+        this.workers = workers;
         name = options.name();
-        serverId = options.bus().serverId();
+        this.serverId = serverId;
         checkEvery = options.checkEveryMs();
         idleMs = Math.max(MIN_IDLE_MS, options.takeOverMs());
         limitMs = Math.toIntExact(idleMs + WORK_MS);
@@ -147,14 +147,14 @@ final class LeaseStore {
     private <T> CompletableFuture<T> retry(LeasePool.Work<T> work, Throwable error, int failures) {
         if (!isConflict(error) || failures >= MAX_TRIES) return failedFuture(error);
         var paused = new CompletableFuture<Void>();
-        threads.after(Backoff.millis(failures, MAX_RETRY_MS), () -> paused.complete(null));
+        workers.after(Backoff.millis(failures, MAX_RETRY_MS), () -> paused.complete(null));
         return paused.thenCompose(over -> afterLastRetry(work))
                 .exceptionallyCompose(next -> retry(work, next, failures + 1));
     }
 
     private synchronized <T> CompletableFuture<T> afterLastRetry(LeasePool.Work<T> work) {
         CompletableFuture<T> result =
-                lastRetry.thenComposeAsync(before -> pool.run(Kind.JOB, limitMs, work), threads::onLink);
+                lastRetry.thenComposeAsync(before -> pool.run(Kind.JOB, limitMs, work), workers::soon);
         lastRetry = result.handle((value, error) -> null);
         return result;
     }

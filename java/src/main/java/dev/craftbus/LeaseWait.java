@@ -33,7 +33,7 @@ final class LeaseWait {
     }
 
     final String id;
-    final long since = Threads.now();
+    final long since = Workers.now();
     /** The time between reads of its row. */
     final long pollMs;
 
@@ -81,7 +81,7 @@ final class LeaseWait {
     }
 
     synchronized void see(Row row) {
-        long now = Threads.now();
+        long now = Workers.now();
         silentMs += Math.min(now - seenAt, pollMs + LeaseWatch.FIRST_POLL_MS);
         seenAt = now;
         if (row.ticket() != first.ticket()) verdict.completeExceptionally(overtaken(what));
@@ -96,14 +96,14 @@ final class LeaseWait {
 
     synchronized void failed(Throwable error) {
         silentMs = 0;
-        seenAt = Threads.now();
+        seenAt = Workers.now();
         if (isOverdue()) verdict.completeExceptionally(error);
     }
 
     /** Notes the answers in the row, and says whether its owner has now been silent for long enough. */
     synchronized boolean isSilent(Row row) {
         Answers now = answersIn(row);
-        if (now.saving() > answers.saving()) savingAt = Threads.now();
+        if (now.saving() > answers.saving()) savingAt = Workers.now();
         if (now.saving() + now.stalled() > answers.saving() + answers.stalled()) {
             silentMs = 0;
             answers = now;
@@ -112,7 +112,7 @@ final class LeaseWait {
     }
 
     private boolean isOverdue() {
-        return Threads.now() - Math.min(savingAt, since + MAX_SAVING_MS) >= STALLED_FACTOR * frozenAfter;
+        return Workers.now() - Math.min(savingAt, since + MAX_SAVING_MS) >= STALLED_FACTOR * frozenAfter;
     }
 
     private static Answers answersIn(Row row) {

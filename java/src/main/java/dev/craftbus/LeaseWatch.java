@@ -7,12 +7,13 @@ import java.util.EnumMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.stream.Stream;
 
 /**
  * Checks the rows of all leases that this server holds or waits for, in one query, whatever the state of the bus and of the
- * game's thread. Its counts belong to the keeper's timer thread.
+ * game's thread. Its counts belong to the timer thread.
  */
 final class LeaseWatch {
     static final long TICK_MS = 200;
@@ -28,33 +29,45 @@ final class LeaseWatch {
     /** This many failed checks in a row are each tried again at the next tick. */
     private static final int QUICK_RETRIES = 5;
 
-    final Set<LeaseWait> waits = ConcurrentHashMap.newKeySet();
-    private final LeaseKeeper<?> keeper;
-    private long checkedAt = Threads.now();
+    private final Set<LeaseWait> waits = ConcurrentHashMap.newKeySet();
+    private final LeaseOptions<?> options;
+    private final LeaseHoldings<?> holdings;
+    private final LeaseStore store;
+    private final Workers workers;
+    private final Log log;
+    private long checkedAt = Workers.now();
     private int checks;
     private int failures;
 
-    LeaseWatch(LeaseKeeper<?> keeper) {
-        this.keeper = keeper;
+    LeaseWatch(LeaseParts<?> parts) {
+        options = parts.options();
+        holdings = parts.holdings();
+        store = parts.store();
+        workers = parts.workers();
+        log = parts.log();
+    }
+
+    void poll(LeaseWait wait, CompletableFuture<?> until) {
+        waits.add(wait);
+        until.whenComplete((value, error) -> waits.remove(wait));
     }
 
     void tick() {
-        long now = Threads.now();
+        long now = Workers.now();
         List<LeaseWait> polled =
                 waits.stream().filter(wait -> now - wait.since >= FIRST_POLL_MS).toList();
-        long pace = keeper.holdsAny() ? ownersPace() : Long.MAX_VALUE;
+        long pace = holdings.holdsAny() ? ownersPace() : Long.MAX_VALUE;
         for (LeaseWait wait : polled) pace = Math.min(pace, wait.pollMs);
         if (checks > 0) pace = Math.max(pace, OVERDUE_MS);
         if (now - checkedAt + TICK_MS / 2 < pace || checks >= MAX_CHECKS) return;
         checkedAt = now;
         checks++;
-        keeper.store
-                .check(rows -> readAndAnswer(rows, polled))
-                .whenCompleteAsync((nothing, error) -> checked(polled, error), keeper.threads::onLink);
+        store.check(rows -> readAndAnswer(rows, polled))
+                .whenCompleteAsync((nothing, error) -> checked(polled, error), workers::soon);
     }
 
     private long ownersPace() {
-        long checkEvery = keeper.options.checkEveryMs();
+        long checkEvery = options.checkEveryMs();
         if (failures == 0) return checkEvery;
         return failures <= QUICK_RETRIES ? 0 : Math.max(LeaseRows.CHECK_MS, checkEvery / POLLS_PER_CHECK);
     }
@@ -62,12 +75,12 @@ final class LeaseWatch {
     private void readAndAnswer(LeaseRows table, List<LeaseWait> polled) throws Exception {
         List<String> awaited = polled.stream().map(wait -> wait.id).toList();
         table.awaitWritable(awaited);
-        Map<String, Row> rows = table.read(Stream.concat(keeper.ids().stream(), awaited.stream())
+        Map<String, Row> rows = table.read(Stream.concat(holdings.ids().stream(), awaited.stream())
                 .distinct()
                 .toList());
         for (LeaseWait wait : polled) wait.see(rows.getOrDefault(wait.id, Row.NONE));
         var owed = new EnumMap<Answer, List<String>>(Answer.class);
-        rows.forEach((id, row) -> keeper.see(id, row)
+        rows.forEach((id, row) -> holdings.see(id, row)
                 .ifPresent(answer ->
                         owed.computeIfAbsent(answer, none -> new ArrayList<>()).add(id)));
         for (Answer answer : owed.keySet()) table.answer(answer, owed.get(answer));
@@ -80,7 +93,7 @@ final class LeaseWatch {
             return;
         }
         for (LeaseWait wait : polled) wait.failed(error);
-        String line = "The leases of " + keeper.options.name() + " cannot be checked, so this server may pass for dead";
-        if (failures++ == QUICK_RETRIES) keeper.log.warn(line, error);
+        String line = "The leases of " + options.name() + " cannot be checked, so this server may pass for dead";
+        if (failures++ == QUICK_RETRIES) log.warn(line, error);
     }
 }

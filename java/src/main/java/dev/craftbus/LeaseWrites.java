@@ -8,7 +8,10 @@ final class LeaseWrites<V> {
     /** The last final save that locked the row went on to commit, and may have landed although it failed. */
     volatile boolean mayHaveCommitted;
 
-    private final LeaseKeeper<V> keeper;
+    private final LeaseOptions<V> options;
+    private final LeaseHoldings<V> holdings;
+    private final LeaseStore store;
+    private final Log log;
     private final String key;
     private final String id;
     private final long token;
@@ -17,18 +20,21 @@ final class LeaseWrites<V> {
 
     private CompletableFuture<Boolean> waiting;
 
-    LeaseWrites(LeaseKeeper<V> keeper, String key, String id, long token) {
-        this.keeper = keeper;
+    LeaseWrites(LeaseParts<V> parts, String key, String id, long token) {
+        options = parts.options();
+        holdings = parts.holdings();
+        store = parts.store();
+        log = parts.log();
         this.key = key;
         this.id = id;
         this.token = token;
     }
 
-    /** Needs the keeper's lock. A failure is logged, since callers drop the future. */
+    /** Needs the lock of the holdings. A failure is logged, since callers drop the future. */
     CompletableFuture<Boolean> save(CompletableFuture<V> snapshot) {
         boolean shares = waitingSnapshot != null;
         waitingSnapshot = snapshot;
-        if (!shares) waiting = keeper.inTurn(id, this::saveWaiting);
+        if (!shares) waiting = holdings.inTurn(id, this::saveWaiting);
         return waiting;
     }
 
@@ -36,30 +42,29 @@ final class LeaseWrites<V> {
     CompletableFuture<Boolean> saveFinal(CompletableFuture<V> snapshot) {
         LeaseStore.Write save = transaction -> {
             mayHaveCommitted = false;
-            keeper.options.save().save(transaction, key, snapshot.join());
+            options.save(transaction, key, snapshot.join());
             mayHaveCommitted = true;
         };
-        return keeper.inTurn(id, () -> snapshot.exceptionally(error -> null).thenCompose(settled -> write(true, save)))
+        return holdings.inTurn(
+                        id, () -> snapshot.exceptionally(error -> null).thenCompose(settled -> write(true, save)))
                 .thenApply(outcome -> outcome == Outcome.WRITTEN || (outcome == Outcome.FREED && mayHaveCommitted));
     }
 
     CompletableFuture<?> free() {
-        return keeper.inTurn(id, () -> write(true, transaction -> {}));
+        return holdings.inTurn(id, () -> write(true, transaction -> {}));
     }
 
     private CompletableFuture<Boolean> saveWaiting() {
-        Leases.Save<V> save = keeper.options.save();
         return takeWaiting()
-                .thenCompose(value -> write(false, transaction -> save.save(transaction, key, value)))
+                .thenCompose(value -> write(false, transaction -> options.save(transaction, key, value)))
                 .thenApply(outcome -> outcome == Outcome.WRITTEN)
                 .whenComplete((isWritten, error) -> {
-                    if (error != null)
-                        keeper.log.warn("A save of " + keeper.describe(key) + " failed", LeaseKeeper.causeOf(error));
+                    if (error != null) log.warn("A save of " + options.describe(key) + " failed", Log.causeOf(error));
                 });
     }
 
     private CompletableFuture<V> takeWaiting() {
-        synchronized (keeper) {
+        synchronized (holdings) {
             CompletableFuture<V> snapshot = waitingSnapshot;
             waitingSnapshot = null;
             return snapshot;
@@ -67,8 +72,8 @@ final class LeaseWrites<V> {
     }
 
     private CompletableFuture<Outcome> write(boolean last, LeaseStore.Write write) {
-        return keeper.store.write(id, token, last, write).thenApply(outcome -> {
-            keeper.progressAt = Threads.now();
+        return store.write(id, token, last, write).thenApply(outcome -> {
+            holdings.saved();
             return outcome;
         });
     }

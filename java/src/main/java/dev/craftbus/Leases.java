@@ -1,19 +1,11 @@
 package dev.craftbus;
 
-import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.Objects.requireNonNull;
-import static java.util.concurrent.TimeUnit.MILLISECONDS;
 
-import dev.craftbus.CraftbusException.Code;
 import java.sql.Connection;
 import java.time.Duration;
-import java.util.HashSet;
-import java.util.List;
-import java.util.Locale;
-import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
-import java.util.regex.Pattern;
 import javax.sql.DataSource;
 
 /**
@@ -39,18 +31,10 @@ public final class Leases<V> implements AutoCloseable {
         void save(Connection transaction, String key, V value) throws Exception;
     }
 
-    private static final int MAX_ACQUIRING = 10_000;
-    private static final int MAX_KEY_BYTES = 255;
-    private static final long CLOSE_CHECK_MS = 10;
-    private static final Pattern CAPITAL = Pattern.compile("[A-Z]");
-    private static final Pattern BARE_UUID =
-            Pattern.compile("\\A(\\p{XDigit}{8})(\\p{XDigit}{4})(\\p{XDigit}{4})(\\p{XDigit}{4})(\\p{XDigit}{12})\\z");
-
     private final LeaseKeeper<V> keeper;
-    private final Set<LeaseClaim<V>> acquiring = new HashSet<>();
 
-    private Leases(LeaseKeeper.Options<V> options) {
-        keeper = new LeaseKeeper<>(options);
+    private Leases(LeaseKeeper<V> keeper) {
+        this.keeper = keeper;
     }
 
     /** {@code name} is what is leased, such as "inventory". The database is MariaDB, MySQL or SQLite. */
@@ -66,24 +50,7 @@ public final class Leases<V> implements AutoCloseable {
      * lease that lands after that is let go unsaved.
      */
     public CompletableFuture<Lease<V>> acquire(String key) {
-        var claim = new LeaseClaim<>(keeper, key, rowKeyOf(key));
-        synchronized (acquiring) {
-            if (keeper.closing) return CompletableFuture.failedFuture(closed());
-            if (acquiring.size() >= MAX_ACQUIRING)
-                return CompletableFuture.failedFuture(
-                        new CraftbusException(Code.REFUSED, MAX_ACQUIRING + " leases are already being acquired"));
-            acquiring.add(claim);
-        }
-        CompletableFuture<Lease<V>> given = keeper.threads.forUser(claim.result);
-        given.whenComplete((received, error) -> {
-            synchronized (acquiring) {
-                acquiring.remove(claim);
-            }
-            claim.result.cancel(false);
-            if (received == null) claim.result.thenAccept(Lease::abandon);
-        });
-        claim.start();
-        return given;
+        return keeper.acquire(key);
     }
 
     /**
@@ -95,38 +62,7 @@ public final class Leases<V> implements AutoCloseable {
      */
     @Override
     public void close() {
-        List<LeaseClaim<V>> claims;
-        synchronized (acquiring) {
-            keeper.progressAt = Threads.now();
-            keeper.closing = true;
-            claims = List.copyOf(acquiring);
-        }
-        claims.forEach(claim -> claim.result.completeExceptionally(closed()));
-        List<Lease<V>> leases = keeper.held();
-        // The executor may be this very thread, so a snapshot that failed is taken again from here too.
-        while (!keeper.isIdle()) {
-            for (Lease<V> lease : leases) Threads.uninterrupted(() -> lease.finish(Lease.Reason.RELEASED));
-            new CompletableFuture<>()
-                    .completeOnTimeout(null, CLOSE_CHECK_MS, MILLISECONDS)
-                    .join();
-        }
-        Threads.uninterrupted(keeper::stop);
-        for (Lease<V> lease : leases) if (lease.unsaved != null) throw lease.unsaved;
-    }
-
-    static CraftbusException closed() {
-        return new CraftbusException(Code.CLOSED, "The leases are closed");
-    }
-
-    /** Two spellings that reach one row of the user's table must be one lease, so case and a UUID's dashes are ignored. */
-    private static String rowKeyOf(String key) {
-        if (key == null
-                || key.isEmpty()
-                || key.getBytes(UTF_8).length > MAX_KEY_BYTES
-                || !UTF_8.newEncoder().canEncode(key))
-            throw new IllegalArgumentException("A lease's key must be text of 1 to " + MAX_KEY_BYTES + " bytes");
-        String lower = CAPITAL.matcher(key).replaceAll(letter -> letter.group().toLowerCase(Locale.ROOT));
-        return BARE_UUID.matcher(lower).replaceFirst("$1-$2-$3-$4-$5");
+        keeper.close();
     }
 
     /** The options of leases. It needs {@link #load}, {@link #save} and {@link #executor}. */
@@ -160,7 +96,10 @@ public final class Leases<V> implements AutoCloseable {
             return this;
         }
 
-        /** The game's thread, where a hand-over takes its snapshot. A task that it drops or refuses is given again. */
+        /**
+         * The game's thread, where a hand-over takes its snapshot unless the lease's source has an executor of its own. A
+         * task that it drops or refuses is given again.
+         */
         public Builder<V> executor(Executor executor) {
             this.executor = requireNonNull(executor, "executor");
             return this;
@@ -186,8 +125,8 @@ public final class Leases<V> implements AutoCloseable {
         public Leases<V> build() {
             if (load == null || save == null || executor == null)
                 throw new IllegalStateException("Give load, save and executor");
-            return new Leases<>(
-                    new LeaseKeeper.Options<>(bus, database, name, load, save, executor, takeOverMs, checkEveryMs));
+            var options = new LeaseOptions<>(database, name, load, save, executor, takeOverMs, checkEveryMs);
+            return new Leases<>(new LeaseKeeper<>(bus.member(), options));
         }
     }
 }

@@ -7,8 +7,11 @@ import java.util.Collection;
 import java.util.List;
 import java.util.UUID;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
 import java.util.concurrent.Future;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.function.LongSupplier;
+import java.util.function.Supplier;
 
 /**
  * A bus's subscription, over as many sockets as that takes: the client's side of docs/link.md. It changes state, and
@@ -34,6 +37,10 @@ final class Link implements RelaySocket.Events {
     static final long TICK_MS = 2000;
 
     private static final int STALLED_TICKS = 3;
+    /** Closing gives up on a relay that has been away, or has confirmed nothing, for this long. */
+    private static final long PATIENCE_MS = 5000;
+    /** A relay that has been away for longer, or was never reached, still gets this long. */
+    private static final long LAST_TRY_MS = 1500;
 
     private enum State {
         DOWN,
@@ -42,16 +49,21 @@ final class Link implements RelaySocket.Events {
         STOPPED
     }
 
-    final Sender sender;
-    final Members members;
-    final Hearing hearing;
-    final Writes writes;
-    private final Member member;
-    private final boolean track;
-    private final Threads threads;
+    private final Sender sender;
+    private final Members members;
+    private final Hearing hearing;
+    private final Writes writes;
+    private final Transport transport;
+    private final Identity identity;
+    private final String channel;
+    private final LongSupplier clock;
+    private final Workers workers;
+    /** A write blocks while the relay is not reading, so it stays off the timer thread. */
+    private final Executor writer;
+
     private final Events events;
+    private final Log log;
     private final Relays relays;
-    private final RelayLink link;
     private final String client = UUID.randomUUID().toString();
     private final Batches batches;
     private final Hold hold;
@@ -67,46 +79,64 @@ final class Link implements RelaySocket.Events {
 
     private int silentTicks;
     private CompletableFuture<Void> progress = new CompletableFuture<>();
+    /** When the relay last subscribed this link or confirmed a message, or when the link was lost before leaving. */
+    private long progressAt = Workers.now() - PATIENCE_MS;
+    /** Null until then. */
+    private volatile Long leavingAt;
 
-    Link(RelayLink link, Member member, boolean track, Threads threads, Events events) {
-        this.link = link;
-        this.member = member;
-        this.track = track;
-        this.threads = threads;
+    Link(Transport transport, Identity identity, Workers workers, Events events, Log log) {
+        this.transport = transport;
+        this.identity = identity;
+        this.workers = workers;
         this.events = events;
-        relays = new Relays(link.urls, member.log);
-        batches = new Batches(member.channel);
-        hold = new Hold(member.serverId, Threads.now());
-        sender = new Sender(member, hold, this::flushSoon);
-        members = new Members(member.serverId, events);
-        hearing = new Hearing(member.clock);
-        writes = new Writes(this, threads::onLink);
+        this.log = log;
+        channel = identity.channel();
+        clock = identity.clock();
+        writer = workers.thread("writer");
+        relays = new Relays(transport.urls(), log);
+        batches = new Batches(channel);
+        hold = new Hold(identity.serverId(), Workers.now());
+        sender = new Sender(identity, hold, this::flushSoon, log);
+        members = new Members(identity.serverId(), events);
+        hearing = new Hearing(clock);
+        writes = new Writes(this, sender, workers);
+    }
+
+    Sender sender() {
+        return sender;
     }
 
     boolean connected() {
         return state == State.SUBSCRIBED;
     }
 
+    List<String> members() {
+        return members.names();
+    }
+
+    /** In nanoseconds, and not above 0 while the link hears. It takes no lock. */
+    long deafFor(String type, long now) {
+        return sender.publishOnly() ? Hearing.ALWAYS : hearing.deafFor(type, now);
+    }
+
+    /** Null if the relay cannot be told of the save. */
+    Writes.Write beginWrite(Message announcement) {
+        return writes.begin(announcement);
+    }
+
     /** Unless it has a socket. The wait for the next dial ends here. */
     synchronized void dial() {
         if (state == State.STOPPED || socket != null) return;
         if (timer != null) timer.cancel(false);
-        RelaySocket dialled =
-                link.sockets.apply(new RelaySocket.Dial(link, relays.url(), member, client, threads, this));
+        RelaySocket dialled = transport.open(
+                new RelaySocket.Dial(relays.url(), channel, identity.serverId(), client, workers, writer, this));
         socket = dialled;
         silentTicks = 0;
-        timer = threads.every(TICK_MS, () -> tick(dialled));
+        timer = workers.every(TICK_MS, () -> tick(dialled));
     }
 
     synchronized void requestTypesChanged() {
-        if (isOpen()) tell(Control.withResponds(Control.of("responds", member.channel), events.requestTypes()));
-    }
-
-    /** Completes once the relay has acted on the op, and on all before it, or at once if there is nobody to tell. */
-    synchronized Future<Void> say(String op) {
-        if (!isOpen()) return CompletableFuture.completedFuture(null);
-        tell(Control.of(op, member.channel));
-        return socket.ping();
+        if (isOpen()) tell(Control.withResponds(Control.of("responds", channel), events.requestTypes()));
     }
 
     /** Behind the messages that can be written now. Without a subscription, it completes at once. */
@@ -114,21 +144,35 @@ final class Link implements RelaySocket.Events {
         if (!connected()) return CompletableFuture.completedFuture(null);
         flush();
         RelaySocket pinged = socket;
-        long sentAt = member.clock.getAsLong();
+        long sentAt = clock.getAsLong();
         return socket.ping().thenRun(() -> onPong(pinged, sentAt));
     }
 
-    /** Waits for what is held, until that has made no progress for {@code patienceMs}. Then says goodbye, and stops. */
-    void close(long patienceMs) {
+    /** The first step of closing. Completes once the relay sends no more requests, or at once if there is no link. */
+    synchronized Future<Void> leaving() {
+        leavingAt = Workers.now();
+        if (!connected()) return CompletableFuture.completedFuture(null);
+        progressAt = leavingAt;
+        return say("leaving");
+    }
+
+    /** When closing gives up, unless the relay makes progress first. */
+    synchronized Deadline patience() {
+        return new Deadline(Math.max(progressAt + PATIENCE_MS, leavingAt + LAST_TRY_MS));
+    }
+
+    /** Waits for what is held, each step until the next {@code patience}. Then says goodbye, and stops. */
+    void close(Supplier<Deadline> patience) {
         if (isRefused()) stop("The relay refuses this member");
         hold.close();
         Future<Void> step = nextProgress();
-        while (step != null && Deadline.in(patienceMs).await(step)) step = nextProgress();
-        if (step == null) Deadline.in(patienceMs).await(say("unsubscribe"));
+        if (step != null) dial();
+        while (step != null && patience.get().await(step)) step = nextProgress();
+        if (step == null) patience.get().await(say("unsubscribe"));
         stop(
                 Thread.currentThread().isInterrupted()
                         ? "The wait for them was interrupted"
-                        : "Sending them took over " + patienceMs + " ms");
+                        : "Sending them took over " + (Workers.now() - leavingAt) + " ms");
     }
 
     @Override
@@ -137,8 +181,8 @@ final class Link implements RelaySocket.Events {
         try {
             Control control = Control.parse(frame);
             String op = control.text("op", "");
-            if (op.equals("grant")) onGrant(Grant.from(control, member.channel));
-            else if (control.text("channel", "").equals(member.channel)) onControl(op, control);
+            if (op.equals("grant")) onGrant(Grant.from(control, channel));
+            else if (control.text("channel", "").equals(channel)) onControl(op, control);
         } catch (CraftbusException refusal) {
             lost(from, refusal);
         } catch (RuntimeException malformed) {
@@ -150,18 +194,19 @@ final class Link implements RelaySocket.Events {
     public synchronized void binary(RelaySocket from, ByteBuffer frame) {
         Batches.Batch batch = from == socket ? batches.read(frame) : null;
         if (batch == null) return;
-        position.heard(batch.offset(), Threads.now());
+        position.heard(batch.offset(), Workers.now());
         events.messages(batch.messages());
     }
 
     @Override
     public synchronized void lost(RelaySocket from, Exception cause) {
         if (from != socket) return;
+        long now = Workers.now();
+        if (connected() && leavingAt == null) progressAt = now;
         hangUp(State.DOWN);
-        long now = Threads.now();
         long wait = relays.failed(cause, now);
         boolean refused = isRefused();
-        timer = threads.after(refused ? Relays.refusedWait() : wait, this::dial);
+        timer = workers.after(refused ? Relays.refusedWait() : wait, this::dial);
         sender.down(now);
         members.down(position.down(now));
         if (refused) events.refused((CraftbusException) cause);
@@ -176,15 +221,15 @@ final class Link implements RelaySocket.Events {
         if (isOpen()) return;
         state = State.SUBSCRIBING;
         silentTicks = 0;
-        relays.opened(Threads.now());
-        JsonObject subscribe = Control.of("subscribe", member.channel);
-        subscribe.add("resume", position.resume(Threads.now()));
-        subscribe.addProperty("track", track);
-        if (!position.isNew()) subscribe.add("used", sender.used.toJson());
+        relays.opened(Workers.now());
+        JsonObject subscribe = Control.of("subscribe", channel);
+        subscribe.add("resume", position.resume(Workers.now()));
+        subscribe.addProperty("track", identity.isTracked());
+        if (!position.isNew()) subscribe.add("used", sender.usedTypes());
         tell(Control.withResponds(subscribe, events.requestTypes()));
     }
 
-    synchronized void onControl(String op, Control frame) {
+    private void onControl(String op, Control frame) {
         switch (op) {
             case "subscribed" -> onSubscribed(frame);
             case "present" -> members.present(frame.texts("names"));
@@ -192,20 +237,20 @@ final class Link implements RelaySocket.Events {
             case "gap" -> events.gap(Gap.from(frame), frame.flag("doubted"));
             case "deaf" -> hearing.relayDeaf(frame.objects("deaf"));
             case "confirmed" -> {
-                if (hold.confirm(frame.number("confirmed"))) progress.complete(null);
+                if (hold.confirm(frame.number("confirmed"))) progressed();
                 flush();
             }
-            case "warning" -> member.log.warnQuietly(op, frame.text("message", ""));
+            case "warning" -> log.warnQuietly(op, frame.text("message", ""));
             case "refused" -> {
-                String what = frame.text("type", "a message") + " on " + member.channel;
-                member.log.warnQuietly(op, "The relay refused " + what + ". " + frame.text("message", ""));
+                String what = frame.text("type", "a message") + " on " + channel;
+                log.warnQuietly(op, "The relay refused " + what + ". " + frame.text("message", ""));
             }
             default -> {
                 return;
             }
         }
         Long offset = frame.number("offset");
-        if (offset != null) position.heard(offset, Threads.now());
+        if (offset != null) position.heard(offset, Workers.now());
     }
 
     private void onSubscribed(Control frame) {
@@ -217,7 +262,7 @@ final class Link implements RelaySocket.Events {
         state = State.SUBSCRIBED;
         relays.works();
         flush();
-        progress.complete(null);
+        progressed();
         if (resumed) ping();
         else members.restart(frame.flag("settled"));
         events.subscribed();
@@ -225,7 +270,7 @@ final class Link implements RelaySocket.Events {
         if (resumed) return;
         // Only after the gap, or a cache would for a moment trust what it holds.
         hearing.relayDeaf(frame.objects("deaf"));
-        hearing.heard(member.clock.getAsLong());
+        hearing.heard(clock.getAsLong());
     }
 
     private synchronized void tick(RelaySocket ticking) {
@@ -239,21 +284,33 @@ final class Link implements RelaySocket.Events {
 
     private synchronized void onPong(RelaySocket from, long sentAt) {
         if (from != socket) return;
-        position.heard(null, Threads.now());
+        position.heard(null, Workers.now());
         hearing.heard(sentAt);
     }
 
     /** What is published before the writer gets to it leaves together. */
     private void flushSoon() {
         if (flushDue.getAndSet(true)) return;
-        threads.onWriter(() -> {
+        writer.execute(() -> {
             flushDue.set(false);
             flush();
         });
     }
 
     private synchronized void flush() {
-        if (connected()) batches.write(hold.take(Threads.now()), socket::send);
+        if (connected()) batches.write(hold.take(Workers.now()), socket::send);
+    }
+
+    private void progressed() {
+        progressAt = Workers.now();
+        progress.complete(null);
+    }
+
+    /** Completes once the relay has acted on the op, and on all before it, or at once if there is nobody to tell. */
+    private synchronized Future<Void> say(String op) {
+        if (!isOpen()) return CompletableFuture.completedFuture(null);
+        tell(Control.of(op, channel));
+        return socket.ping();
     }
 
     /** Behind the messages that can be written now. */

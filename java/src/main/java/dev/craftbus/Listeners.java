@@ -29,20 +29,15 @@ final class Listeners<T> {
         return all.isEmpty();
     }
 
-    /** For the library's own listeners, which may be on a user's thread and so leave its interrupt flag alone. */
-    void tell(T value) {
-        for (Listener<T> listener : all) call(listener, value);
-    }
-
+    /** Call it in a {@link Lane}. A careless listener's interrupt flag does not reach the next. */
     void run(T value) {
-        for (Listener<T> listener : all) Threads.isolated(() -> call(listener, value));
-    }
-
-    private void call(Listener<T> listener, T value) {
-        try {
-            listener.accept(value);
-        } catch (Throwable error) {
-            log.warn(what + " failed", error);
+        for (Listener<T> listener : all) {
+            try {
+                listener.accept(value);
+            } catch (Throwable error) {
+                log.unheard(what + " failed", error);
+            }
+            Thread.interrupted();
         }
     }
 }

@@ -18,10 +18,12 @@ final class Log {
     private record Repeats(String line, AtomicLong count) {}
 
     private final Logger logger;
+    private final Observer observer;
     private final Map<String, Repeats> repeats = new ConcurrentHashMap<>();
 
-    Log(Logger logger) {
+    Log(Logger logger, Observer observer) {
         this.logger = logger;
+        this.observer = observer;
     }
 
     void at(Level level, String line) {
@@ -34,6 +36,17 @@ final class Log {
 
     void warn(String line, Throwable error) {
         logger.log(Level.WARNING, printable(line), error);
+    }
+
+    /** For a failure of the user's code that no caller hears of. */
+    void unheard(String line, Throwable error) {
+        warn(line, error);
+        observer.failed(error);
+    }
+
+    /** For a failure of the user's code that goes to a caller, as a test may intend. No test intends a failed assertion. */
+    void passedOn(Throwable error) {
+        if (causeOf(error) instanceof AssertionError failed) observer.failed(failed);
     }
 
     /** Logs the first of a kind, and counts the rest until {@link #sumUp}. Kinds must come from a bounded set. */
@@ -61,8 +74,13 @@ final class Log {
         return text.length() > length ? text.substring(0, length) + "…" : text;
     }
 
+    /** What was thrown, without the wrapper that a future's later stages add. */
+    static Throwable causeOf(Throwable error) {
+        return error instanceof CompletionException && error.getCause() != null ? causeOf(error.getCause()) : error;
+    }
+
     static String reasonOf(Throwable error) {
-        if (error instanceof CompletionException && error.getCause() != null) return reasonOf(error.getCause());
-        return Objects.requireNonNullElse(error.getMessage(), error.getClass().getSimpleName());
+        Throwable cause = causeOf(error);
+        return Objects.requireNonNullElse(cause.getMessage(), cause.getClass().getSimpleName());
     }
 }

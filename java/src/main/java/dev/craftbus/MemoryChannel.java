@@ -1,6 +1,7 @@
 package dev.craftbus;
 
 import com.google.gson.Gson;
+import java.net.URI;
 import java.nio.ByteBuffer;
 import java.util.HashMap;
 import java.util.HashSet;
@@ -9,6 +10,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
+import java.util.function.Function;
 
 /** The relay's side of docs/link.md for one channel of a {@link MemoryNetwork}, where no link is ever cut or resumed. */
 final class MemoryChannel {
@@ -23,7 +25,13 @@ final class MemoryChannel {
         batches = new Batches(channel);
     }
 
-    RelaySocket open(RelaySocket.Dial dial) {
+    /** A transport whose dials each reach the channel that {@code channels} gives for its name. */
+    static Transport transport(Function<String, MemoryChannel> channels, boolean hasOthers) {
+        var urls = List.of(URI.create("memory://network"));
+        return new Transport(urls, dial -> channels.apply(dial.channel()).open(dial), hasOthers);
+    }
+
+    private RelaySocket open(RelaySocket.Dial dial) {
         var end = new End(dial);
         end.tell("grant", Map.of("name", end.name, "channels", List.of(channel), "resumes", true));
         return end;
@@ -31,8 +39,7 @@ final class MemoryChannel {
 
     private synchronized void subscribe(End end) {
         if (members.containsKey(end.name)) {
-            var refusal = Faults.refusal("Another bus on " + channel + " is registered as " + end.name);
-            end.later(() -> end.dial.events().lost(end, refusal));
+            end.refuse("Another bus on " + channel + " is registered as " + end.name);
             return;
         }
         tellAll(List.of(), List.of(end.name));
@@ -101,8 +108,10 @@ final class MemoryChannel {
         members.values().forEach(end -> end.tell("members", Map.of("left", left, "joined", joined)));
     }
 
+    /** Its events go through the timer thread, so they come in order, and not under the lock of the sender's link. */
     private final class End implements RelaySocket {
-        final Dial dial;
+        final Workers workers;
+        final Events events;
         final String name;
         /** The announcement of each that is running, by its id. */
         final Map<String, Message> saves = new HashMap<>();
@@ -112,8 +121,9 @@ final class MemoryChannel {
         long confirmed;
 
         End(Dial dial) {
-            this.dial = dial;
-            name = dial.member().serverId;
+            workers = dial.workers();
+            events = dial.events();
+            name = dial.serverId();
         }
 
         @Override
@@ -139,7 +149,7 @@ final class MemoryChannel {
         @Override
         public CompletableFuture<Void> ping() {
             var pong = new CompletableFuture<Void>();
-            later(() -> pong.complete(null));
+            workers.soon(() -> pong.complete(null));
             return pong;
         }
 
@@ -152,18 +162,15 @@ final class MemoryChannel {
             var control = new HashMap<>(fields);
             control.putAll(Map.of("op", op, "channel", channel));
             String frame = JSON.toJson(control);
-            later(() -> dial.events().text(this, frame));
+            workers.soon(() -> events.text(this, frame));
         }
 
         void deliver(Message message) {
-            batches.write(
-                    List.of(message.encode()),
-                    frame -> later(() -> dial.events().binary(this, frame)));
+            batches.write(List.of(message.encode()), frame -> workers.soon(() -> events.binary(this, frame)));
         }
 
-        /** In order, and not under the lock of the sender's link. */
-        void later(Runnable event) {
-            dial.threads().onLink(event);
+        void refuse(String why) {
+            workers.soon(() -> events.lost(this, Faults.refusal(why)));
         }
     }
 }

@@ -1,12 +1,10 @@
 package dev.craftbus;
 
-import java.net.URI;
+import java.time.Duration;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
-import java.util.concurrent.TimeUnit;
-import java.util.concurrent.locks.LockSupport;
 
 /**
  * A network with no relay or socket, for a plugin's tests. Its buses are the real ones, with their real threads, so
@@ -16,38 +14,47 @@ public final class MemoryNetwork implements AutoCloseable {
     private static final long SETTLE_SECONDS = 30;
 
     private final Map<String, MemoryChannel> channels = new ConcurrentHashMap<>();
-    private final List<MessageBus> buses = new CopyOnWriteArrayList<>();
-    private final RelayLink link = new RelayLink(
-            List.of(URI.create("memory://network")),
-            "",
-            null,
-            dial -> channels.computeIfAbsent(dial.member().channel, MemoryChannel::new)
-                    .open(dial));
+    private final Transport transport =
+            MemoryChannel.transport(channel -> channels.computeIfAbsent(channel, MemoryChannel::new), true);
+    private final List<Member> members = new CopyOnWriteArrayList<>();
+    private final Settling settling = new Settling();
 
     /** An empty network. */
     public MemoryNetwork() {}
 
     /** A bus that has yet to register. On each channel, one bus at a time can be registered under an id. */
     public MessageBus bus(String channel, String serverId) {
-        return add(builder(channel, serverId).build());
+        return builder(channel, serverId).build();
+    }
+
+    /** Like {@link #bus}, for a bus with an executor or a logger. */
+    public MessageBus.Builder builder(String channel, String serverId) {
+        return new MessageBus.Builder(transport, channel, serverId, member -> {
+            members.add(member);
+            return settling.observe(member);
+        });
     }
 
     /**
      * Waits until every message has arrived, and the handlers, caches and directories of the registered buses have done
-     * all that follows from it. It waits for no timeout or retry, nor for work that you hand to a thread of your own.
+     * all that follows from it. It waits for no timeout or retry, nor for work that you hand to a thread of your own. If
+     * a bus's executor is not an {@code ExecutorService}, it waits only for the tasks that the executor has started.
+     *
+     * <p>It then throws the first thing that a handler or a listener has thrown since the last call. A request's handler,
+     * a load and a save have a caller to fail instead, so of theirs it throws only an {@link AssertionError}.
      *
      * @throws IllegalStateException if they are still busy after 30 seconds, or this thread is interrupted
      */
     public void settle() {
-        long started = System.nanoTime();
-        for (List<Jobs> jobs = jobs(); !(Jobs.idle(jobs) && jobs.equals(jobs())); jobs = jobs()) {
-            if (Thread.currentThread().isInterrupted())
-                throw new IllegalStateException("Interrupted while the network settled");
-            if (System.nanoTime() - started > TimeUnit.SECONDS.toNanos(SETTLE_SECONDS)) {
-                throw new IllegalStateException("The network is still busy after " + SETTLE_SECONDS
-                        + " s. A handler, load or save is blocked, or handlers answer each other for ever");
-            }
-            LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(1));
+        try {
+            boolean isIdle = settling.await(Deadline.in(Duration.ofSeconds(SETTLE_SECONDS)));
+            settling.throwFailure();
+            if (isIdle) return;
+            throw new IllegalStateException("The network is still busy after " + SETTLE_SECONDS
+                    + " s. A handler, load or save is blocked, or handlers answer each other for ever");
+        } catch (InterruptedException interrupted) {
+            Thread.currentThread().interrupt();
+            throw new IllegalStateException("Interrupted while the network settled", interrupted);
         }
     }
 
@@ -58,33 +65,17 @@ public final class MemoryNetwork implements AutoCloseable {
      * @throws IllegalArgumentException if no registered bus has the id
      */
     public void kill(String serverId) {
-        List<Registration> victims = buses.stream()
-                .filter(bus -> bus.serverId().equals(serverId))
-                .flatMap(bus -> bus.active().stream())
+        List<Member> victims = members.stream()
+                .filter(member -> member.serverId().equals(serverId) && member.isRegistered())
                 .toList();
         if (victims.isEmpty()) throw new IllegalArgumentException("No registered bus has the id " + serverId);
-        victims.forEach(Registration::die);
+        victims.forEach(Member::die);
     }
 
-    /** Unregisters every bus. */
+    /** Unregisters every bus, and then throws any failure that {@link #settle} has not. */
     @Override
     public void close() {
-        buses.forEach(MessageBus::unregister);
-    }
-
-    MessageBus.Builder builder(String channel, String serverId) {
-        return MessageBus.builder(link, channel, serverId);
-    }
-
-    MessageBus add(MessageBus bus) {
-        buses.add(bus);
-        return bus;
-    }
-
-    private List<Jobs> jobs() {
-        return buses.stream()
-                .filter(bus -> bus.active().isPresent())
-                .flatMap(bus -> bus.member().jobs.stream())
-                .toList();
+        members.forEach(Member::unregister);
+        settling.throwFailure();
     }
 }

@@ -3,23 +3,21 @@ package dev.craftbus;
 import java.time.Duration;
 import java.util.List;
 import java.util.Objects;
-import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionStage;
 import java.util.concurrent.Executor;
-import java.util.concurrent.atomic.AtomicReference;
-import java.util.function.BiFunction;
 import java.util.function.Consumer;
+import java.util.function.Function;
 import java.util.function.LongSupplier;
 import java.util.logging.Logger;
 
 /**
- * One member's view of one channel. It is safe from any thread, and only {@link #unregister} waits.
+ * One member's view of one channel. It is safe from any thread, and only {@link #unregister} and {@link #close} wait.
  *
  * <p>Handlers and listeners run one at a time, in order, on the bus's own thread or the {@linkplain Builder#executor
  * given executor}. Futures complete on other threads of the bus. Each method that adds a callback returns its undo.
  */
-public final class MessageBus {
+public final class MessageBus implements AutoCloseable {
     @FunctionalInterface
     public interface MessageHandler {
         void handle(Message message) throws Exception;
@@ -37,16 +35,18 @@ public final class MessageBus {
     }
 
     public static final class Builder {
-        private final RelayLink link;
+        private final Transport transport;
         private final String channel;
         private final String serverId;
+        private final Function<Member, Observer> observe;
         private Logger logger = Logger.getLogger("craftbus");
         private Executor executor;
         private boolean track = true;
         private LongSupplier clock = System::nanoTime;
 
-        private Builder(RelayLink link, String channel, String serverId) {
-            this.link = Objects.requireNonNull(link, "link");
+        Builder(Transport transport, String channel, String serverId, Function<Member, Observer> observe) {
+            this.transport = transport;
+            this.observe = observe;
             this.channel = channel;
             this.serverId = serverId;
         }
@@ -79,14 +79,8 @@ public final class MessageBus {
         }
     }
 
-    static final Duration TIMEOUT = Duration.ofSeconds(5);
-
-    final boolean track;
     private final Member member;
-    private final RelayLink link;
-    private final Executor executor;
-    /** The latest, which may have ended. */
-    private final AtomicReference<Registration> registration = new AtomicReference<>();
+    private final Handlers handlers;
 
     /** @throws IllegalArgumentException for a blank server id, or a channel that is not {@code namespace:name} */
     public MessageBus(RelayLink link, String channel, String serverId) {
@@ -94,14 +88,14 @@ public final class MessageBus {
     }
 
     private MessageBus(Builder builder) {
-        member = new Member(builder.channel, builder.serverId, new Log(builder.logger), builder.clock);
-        link = builder.link;
-        executor = builder.executor;
-        track = builder.track;
+        var identity = new Identity(builder.channel, builder.serverId, builder.track, builder.clock);
+        member = new Member(builder.transport, identity, builder.executor, builder.logger, builder.observe);
+        handlers = member.handlers();
     }
 
     public static Builder builder(RelayLink link, String channel, String serverId) {
-        return new Builder(link, channel, serverId);
+        return new Builder(
+                Objects.requireNonNull(link, "link").transport(), channel, serverId, member -> Observer.NONE);
     }
 
     /**
@@ -121,61 +115,67 @@ public final class MessageBus {
      * trying slowly until {@link #unregister}, and {@link #onReady} tells when it is let in.
      */
     public CompletableFuture<Void> register() {
-        synchronized (registration) {
-            if (active().isEmpty()) {
-                registration.set(new Registration(link, member, track, executor));
-                registration.get().start();
-            }
-            return registration.get().confirmed();
-        }
+        return member.register();
     }
 
     /**
      * Lets request handlers reply and what was published leave, then closes the socket and ends the threads. It usually
-     * takes a few round trips. It gives up on held messages once the relay has confirmed none for 5 s.
+     * takes a few round trips. It gives up on held messages once the relay has confirmed none for 5 s, or after 1.5 s if
+     * the relay has never been reached or has been away for longer.
      */
     public void unregister() {
-        active().ifPresent(Registration::leave);
+        member.unregister();
+    }
+
+    /** Like {@link #unregister()}, but waits for up to this long in all. Threads that it interrupts get 200 ms more. */
+    public void unregister(Duration limit) {
+        member.unregister(Deadline.in(limit));
+    }
+
+    /** The same as {@link #unregister()}. */
+    @Override
+    public void close() {
+        unregister();
     }
 
     public String serverId() {
-        return member.serverId;
+        return member.serverId();
     }
 
     /** Whether the link is up. While it is down, messages are held. */
     public boolean connected() {
-        return active().filter(current -> current.link.connected()).isPresent();
+        return member.connected();
     }
 
-    /** The ids of the other tracked members, sorted. Empty without tracking. */
+    /**
+     * The ids of the other tracked members, sorted. Empty without tracking. Not all are game servers: bots and stores are
+     * members too, and so is a relay's outbox, as {@code database}.
+     */
     public List<String> members() {
-        return active().map(current -> current.link.members.names()).orElse(List.of());
+        return member.members();
     }
 
     public Runnable subscribe(String type, MessageHandler handler) {
-        return member.handlers
-                .computeIfAbsent(
-                        Reserved.requireUserType(type), key -> new Listeners<>("Handler for " + key, member.log))
-                .add(handler::handle);
+        return handlers.subscribe(type, handler);
     }
 
     /** Messages may have been lost, so re-read. */
     public Runnable onGap(Consumer<Gap> listener) {
-        return member.gap.add(listener::accept);
+        return handlers.gap.add(listener::accept);
     }
 
     /** Runs each time that the link comes up, the first included. Only a gap says that something was missed. */
     public Runnable onReady(Runnable listener) {
         Objects.requireNonNull(listener, "listener");
-        return member.ready.add(nothing -> listener.run());
+        return handlers.ready.add(nothing -> listener.run());
     }
 
     public Runnable onJoin(Consumer<String> listener) {
-        return member.join.add(listener::accept);
+        return handlers.join.add(listener::accept);
     }
 
     public Runnable onLeave(Consumer<String> listener) {
-        return member.leave.add(listener::accept);
+        return handlers.leave.add(listener::accept);
     }
 
     /**
@@ -183,44 +183,39 @@ public final class MessageBus {
      * and up to 16 MiB.
      */
     public boolean publish(String type, String payload) {
-        return publish(new Message(type, member.serverId, payload));
+        return publish(new Message(type, serverId(), payload));
     }
 
     public boolean publish(Message message) {
-        Reserved.requireUserType(message.type());
-        member.arrived.tell(message);
-        Registration speaker = speaker(message.type());
-        return speaker != null && speaker.link.sender.publish(message);
+        return member.publish(message);
     }
 
-    /** Like {@code publish}, but only to the member {@code to}. */
+    /** Like {@code publish}, but only to the member {@code to}, which may be this one. */
     public boolean send(String to, String type, String payload) {
-        return sendTo(member.requireOther(to), type, payload);
+        return member.send(to, type, payload);
     }
 
     /** With a timeout of 5 s. */
     public CompletableFuture<String> request(String to, String type, String payload) {
-        return request(to, type, payload, TIMEOUT);
+        return request(to, type, payload, Member.TIMEOUT);
     }
 
-    /** The reply's payload, or a {@link CraftbusException}. Cancelling the future withdraws the request. */
+    /**
+     * The reply's payload, or a {@link CraftbusException}. {@code to} may be this member. Cancelling the future withdraws
+     * the request.
+     */
     public CompletableFuture<String> request(String to, String type, String payload, Duration timeout) {
-        return requestFrom(member.requireOther(to), type, payload, timeout);
+        return member.request(to, type, payload, timeout);
     }
 
     /** With a timeout of 5 s. */
     public CompletableFuture<Replies> requestAll(String type, String payload) {
-        return requestAll(type, payload, TIMEOUT);
+        return requestAll(type, payload, Member.TIMEOUT);
     }
 
     /** Asks every member with one message. Completes once all known members have answered or left, or at the timeout. */
     public CompletableFuture<Replies> requestAll(String type, String payload, Duration timeout) {
-        long ms = Deadline.requireMillis(timeout);
-        return ask(
-                Addressed.EVERYONE,
-                type,
-                payload,
-                (speaker, question) -> speaker.asking.askAll(speaker.link.members.names(), question, ms));
+        return member.requestAll(type, payload, timeout);
     }
 
     /** Answers requests of one type, which can have one handler. */
@@ -231,75 +226,10 @@ public final class MessageBus {
 
     /** Like {@code respond}, for an answer that comes from another thread. */
     public Runnable respondAsync(String type, AsyncRequestHandler handler) {
-        return addResponder(type, handler::handle);
-    }
-
-    /** Like {@code respondAsync}, but the handler runs on the link's thread, and so must not wait. */
-    Runnable respondAtOnce(String type, Answering.AtOnce handler) {
-        return addResponder(type, handler);
-    }
-
-    private Runnable addResponder(String type, AsyncRequestHandler entry) {
-        if (member.responders.putIfAbsent(Reserved.requireUserType(type), entry) != null) {
-            throw new IllegalArgumentException("Requests of type " + type + " already have a handler");
-        }
-        Runnable changed = () -> active().ifPresent(current -> current.link.requestTypesChanged());
-        changed.run();
-        return () -> {
-            if (member.responders.remove(type, entry)) changed.run();
-        };
-    }
-
-    /** Like {@code send}, but {@code to} may be this member. */
-    boolean sendTo(String to, String type, String payload) {
-        Registration speaker = speaker(Reserved.requireUserType(type));
-        return speaker != null && speaker.send(to, type, payload);
-    }
-
-    /** Like {@code request}, but {@code to} may be this member. */
-    CompletableFuture<String> requestFrom(String to, String type, String payload, Duration timeout) {
-        long ms = Deadline.requireMillis(timeout);
-        return ask(to, type, payload, (speaker, question) -> speaker.asking.ask(to, question, ms));
-    }
-
-    Attempt attempt(Message message) {
-        Registration speaker = speaker(message.type());
-        return speaker == null ? Attempt.UNSENT : speaker.link.sender.send(message);
-    }
-
-    Writes.Write beginWrite(Message announcement) {
-        return active().map(current -> current.link.writes.begin(announcement))
-                .orElseGet(() -> new Writes.Write(() -> {}, () -> attempt(announcement)));
-    }
-
-    /** For how many nanoseconds messages of this type may have gone unheard. It takes no lock. */
-    long deafFor(String type, long now) {
-        Registration latest = registration.get();
-        boolean listens = latest != null && latest.active() && !latest.link.sender.publishOnly();
-        return listens ? latest.link.hearing.deafFor(type, now) : Hearing.ALWAYS;
+        return member.respond(type, handler::handle);
     }
 
     Member member() {
         return member;
-    }
-
-    Optional<Registration> active() {
-        return Optional.ofNullable(registration.get()).filter(Registration::active);
-    }
-
-    /** During {@code unregister()}, the request handlers that are finishing may still publish and ask. */
-    private Registration speaker(String type) {
-        Registration latest = registration.get();
-        if (latest != null && (latest.active() || latest.answering.busy())) return latest;
-        member.log.warn("publish was called before register(); dropping " + type);
-        return null;
-    }
-
-    private <T> CompletableFuture<T> ask(
-            String to, String type, String payload, BiFunction<Registration, Message, CompletableFuture<T>> exchange) {
-        var question = new Message(Reserved.requireUserType(type), member.serverId, payload);
-        Registration speaker = speaker(type);
-        if (speaker != null) return exchange.apply(speaker, question);
-        return Asking.notSent(to, question, "the bus is not registered");
     }
 }

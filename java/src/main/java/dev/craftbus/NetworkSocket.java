@@ -6,6 +6,7 @@ import java.io.OutputStream;
 import java.net.InetSocketAddress;
 import java.net.Proxy;
 import java.net.Socket;
+import java.net.URI;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.util.List;
@@ -13,8 +14,10 @@ import java.util.Objects;
 import java.util.Queue;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.concurrent.Executor;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.regex.Pattern;
+import javax.net.ssl.SSLContext;
 import org.java_websocket.WebSocket;
 import org.java_websocket.WebSocketAdapter;
 import org.java_websocket.WebSocketImpl;
@@ -23,6 +26,7 @@ import org.java_websocket.exceptions.InvalidHandshakeException;
 import org.java_websocket.exceptions.WebsocketNotConnectedException;
 import org.java_websocket.framing.CloseFrame;
 import org.java_websocket.framing.Framedata;
+import org.java_websocket.handshake.ClientHandshakeBuilder;
 import org.java_websocket.handshake.Handshakedata;
 import org.java_websocket.protocols.Protocol;
 
@@ -39,7 +43,9 @@ final class NetworkSocket extends WebSocketAdapter implements RelaySocket {
 
     private static final String CLOSED = "the connection closed";
 
-    private final Dial dial;
+    private final URI url;
+    private final Executor writer;
+    private final Events events;
     private final Socket tcp = new Socket(Proxy.NO_PROXY);
     private final WebSocketImpl engine =
             new WebSocketImpl(this, new Draft_6455(List.of(), List.of(new Protocol("craftbus.v1")), MAX_FRAME_BYTES));
@@ -50,12 +56,16 @@ final class NetworkSocket extends WebSocketAdapter implements RelaySocket {
     private volatile String ending;
 
     private NetworkSocket(Dial dial) {
-        this.dial = dial;
+        url = dial.url();
+        writer = dial.writer();
+        events = dial.events();
     }
 
-    static RelaySocket open(Dial dial) {
+    /** {@code tls} is null for the JVM's default. */
+    static RelaySocket open(Dial dial, String token, SSLContext tls) {
         var socket = new NetworkSocket(dial);
-        dial.threads().startReader(socket::run);
+        Workers workers = dial.workers();
+        workers.blocking(() -> socket.run(Handshake.request(dial, token), tls));
         return socket;
     }
 
@@ -91,29 +101,29 @@ final class NetworkSocket extends WebSocketAdapter implements RelaySocket {
             // Not its TLS socket, whose close would wait for a write that is stuck.
             tcp.close();
         } catch (IOException error) {
-            dial.member().log.warn("Closing the link's socket failed", error);
+            // The socket is of no use either way.
         }
         pongs.forEach(pong -> pong.completeExceptionally(new IOException(CLOSED)));
     }
 
-    private void run() {
+    private void run(ClientHandshakeBuilder request, SSLContext tls) {
         Exception cause;
         try {
-            Socket socket = Handshake.connect(tcp, dial);
+            Socket socket = Handshake.connect(tcp, url, tls);
             output = socket.getOutputStream();
-            engine.startHandshake(Handshake.request(dial));
+            engine.startHandshake(request);
             Handshake.Answer answer = Handshake.readAnswer(socket.getInputStream());
-            cause = answer.status() == 101 ? read(answer, socket.getInputStream()) : Faults.explain(answer, dial.url());
+            cause = answer.status() == 101 ? read(answer, socket.getInputStream()) : Faults.explain(answer, url);
         } catch (IOException | InvalidHandshakeException | RuntimeException | LinkageError error) {
-            cause = Faults.explain(error, dial.url());
+            cause = Faults.explain(error, url);
         }
-        dial.events().lost(this, cause);
+        events.lost(this, cause);
     }
 
     /** Until the link ends. Returns why it did. */
     private Exception read(Handshake.Answer upgrade, InputStream input) {
         engine.decode(ByteBuffer.wrap(upgrade.head().getBytes(StandardCharsets.ISO_8859_1)));
-        if (!engine.isOpen()) return Faults.notARelay(upgrade.status(), dial.url());
+        if (!engine.isOpen()) return Faults.notARelay(upgrade.status(), url);
         var bytes = new byte[MAX_FRAME_BYTES];
         try {
             for (int count; ending == null && (count = input.read(bytes)) > 0; ) {
@@ -146,17 +156,17 @@ final class NetworkSocket extends WebSocketAdapter implements RelaySocket {
 
     @Override
     public void onWriteDemand(WebSocket socket) {
-        dial.threads().onWriter(this::write);
+        writer.execute(this::write);
     }
 
     @Override
     public void onWebsocketMessage(WebSocket socket, String frame) {
-        dial.events().text(this, frame);
+        events.text(this, frame);
     }
 
     @Override
     public void onWebsocketMessage(WebSocket socket, ByteBuffer frame) {
-        dial.events().binary(this, frame);
+        events.binary(this, frame);
     }
 
     @Override

@@ -17,7 +17,7 @@ final class PlayerClaims {
      * One server's word that it has a player.
      *
      * @param turn above that of every claim to them that the server knew of
-     * @param since by {@link PlayerThread#now}. For another's claim it is the latest time that it can have been made
+     * @param since by {@link #now}. For another's claim it is the latest time that it can have been made
      */
     record Claim(Player player, long turn, double since) {}
 
@@ -35,6 +35,11 @@ final class PlayerClaims {
     /** {@code changed} gets a player as they were and as they are, under the lock. One of the two may be null. */
     PlayerClaims(BiConsumer<Player, Player> changed) {
         this.changed = changed;
+    }
+
+    /** Milliseconds, with the fraction that tells two joins apart. */
+    static double now() {
+        return System.nanoTime() / 1e6;
     }
 
     static String idOf(String uuid) {

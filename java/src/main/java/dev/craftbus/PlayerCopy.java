@@ -38,7 +38,7 @@ final class PlayerCopy {
     }
 
     void hear(PlayerNote note) {
-        heardAt = PlayerThread.now();
+        heardAt = PlayerClaims.now();
         dropAt = NEVER;
         latest = Math.max(latest, note.version());
         if (note.op().equals("list") && note.version() > version) takePart(note);

@@ -45,7 +45,7 @@ public final class PlayerDirectory implements AutoCloseable {
 
     private static final int MAX_LENGTH = 64;
 
-    private final MessageBus bus;
+    private final Member member;
     private final Listeners<Player> join;
     private final Listeners<Move> move;
     private final Listeners<Player> leave;
@@ -54,18 +54,18 @@ public final class PlayerDirectory implements AutoCloseable {
 
     /** @throws IllegalArgumentException for a bus that does not track members */
     public PlayerDirectory(MessageBus bus) {
-        if (!bus.track) throw new IllegalArgumentException("A player directory needs a bus without track(false)");
-        this.bus = bus;
-        Log log = bus.member().log;
+        member = bus.member();
+        if (!member.isTracked())
+            throw new IllegalArgumentException("A player directory needs a bus without track(false)");
+        Log log = member.log();
         join = new Listeners<>("A listener for players who join", log);
         move = new Listeners<>("A listener for players who move", log);
         leave = new Listeners<>("A listener for players who leave", log);
-        var thread = new PlayerThread(bus.member());
+        Workers workers = member.workers("players");
         var movements = new PlayerMovements(
-                thread, player -> emit(join, player), moved -> emit(move, moved), player -> emit(leave, player));
+                workers, player -> emit(join, player), moved -> emit(move, moved), player -> emit(leave, player));
         claims = new PlayerClaims(movements::changed);
-        exchange = new PlayerExchange(bus, claims, thread);
-        exchange.attach();
+        exchange = new PlayerExchange(member, claims, workers);
     }
 
     /** This server has the player, until the result is run. That does nothing once they have been added again. */
@@ -74,7 +74,7 @@ public final class PlayerDirectory implements AutoCloseable {
     }
 
     public Runnable add(String uuid, String name) {
-        return exchange.own.add(new Player(requireText("uuid", uuid), requireText("name", name), bus.serverId()));
+        return exchange.add(new Player(requireText("uuid", uuid), requireText("name", name), member.serverId()));
     }
 
     public Optional<Player> find(UUID player) {
@@ -115,7 +115,7 @@ public final class PlayerDirectory implements AutoCloseable {
     /** To the subscribers on the player's server, which may be this one. False if they are offline. */
     public boolean send(String player, String type, String payload) {
         Optional<Player> found = find(player);
-        return found.isPresent() && bus.sendTo(found.get().serverId(), type, payload);
+        return found.isPresent() && member.send(found.get().serverId(), type, payload);
     }
 
     /** With a timeout of 5 s. */
@@ -125,7 +125,7 @@ public final class PlayerDirectory implements AutoCloseable {
 
     /** With a timeout of 5 s. */
     public CompletableFuture<String> request(String player, String type, String payload) {
-        return request(player, type, payload, MessageBus.TIMEOUT);
+        return request(player, type, payload, Member.TIMEOUT);
     }
 
     public CompletableFuture<String> request(UUID player, String type, String payload, Duration timeout) {
@@ -135,7 +135,7 @@ public final class PlayerDirectory implements AutoCloseable {
     /** Asks the player's server, which may be this one. Fails with {@code NOT_ONLINE} if they are offline. */
     public CompletableFuture<String> request(String player, String type, String payload, Duration timeout) {
         Optional<Player> found = find(player);
-        if (found.isPresent()) return bus.requestFrom(found.get().serverId(), type, payload, timeout);
+        if (found.isPresent()) return member.request(found.get().serverId(), type, payload, timeout);
         return CompletableFuture.failedFuture(
                 new CraftbusException(Code.NOT_ONLINE, Log.clip(player, MAX_LENGTH) + " is not online"));
     }
@@ -154,7 +154,7 @@ public final class PlayerDirectory implements AutoCloseable {
     }
 
     private <T> void emit(Listeners<T> listeners, T event) {
-        if (!listeners.isEmpty()) bus.active().ifPresent(current -> current.emit(listeners, event));
+        if (!listeners.isEmpty()) member.emit(listeners, event);
     }
 
     private static String requireText(String field, String text) {

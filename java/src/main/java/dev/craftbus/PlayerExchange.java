@@ -1,27 +1,27 @@
 package dev.craftbus;
 
+import static dev.craftbus.PlayerClaims.now;
 import static dev.craftbus.PlayerCopy.LONG_AGO;
 import static dev.craftbus.PlayerCopy.NEVER;
-import static dev.craftbus.PlayerThread.now;
 
 import java.util.HashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
-import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.Semaphore;
 
 /**
  * Keeps a copy of every other directory's list. Each list has a version, so a copy knows when to ask again. It hears
- * the link itself, not through the handlers' lane, and all its private methods run on the directory's thread.
+ * the link itself, not through the handlers' lane, and all its private methods but {@link #queue} run on the timer thread.
  */
-final class PlayerExchange {
+final class PlayerExchange implements Watcher {
     private static final long MEND_MS = 100;
     private static final long WANT_AGAIN_MS = 2000;
     /** For a directory to answer when its server may be relinking. */
     private static final long ANSWER_MS = 10_000;
     /** The same, once its server has a newer one. */
-    private static final long REPLACED_ANSWER_MS = PlayerThread.GATHER_MS + 100;
+    private static final long REPLACED_ANSWER_MS = Gatherer.GATHER_MS + 100;
 
     /** The same, beside a twin. */
     private static final long TWIN_ANSWER_MS = 3000;
@@ -31,11 +31,15 @@ final class PlayerExchange {
     private static final long TWIN_SILENCE_MS = 2000;
     private static final long AUDIT_MS = 1000;
     private static final int MAX_DEPARTED = 16_384;
+    /** Of the link's events, each at most one message. */
+    private static final int MAX_WAITING = 1024;
 
-    final PlayerOwnList own;
-    private final MessageBus bus;
-    private final PlayerThread thread;
-    private final List<Runnable> attached = new CopyOnWriteArrayList<>();
+    private final Member member;
+    private final Log log;
+    private final Workers workers;
+    private final PlayerOwnList own;
+    private final Semaphore room = new Semaphore(MAX_WAITING);
+    private final Runnable unwatch;
     /** For each member of the bus, by run. */
     private final Map<String, Map<String, PlayerCopy>> copies = new HashMap<>();
     /** Those that had a directory, oldest first. One that returns may not know that it was away. */
@@ -46,40 +50,71 @@ final class PlayerExchange {
     private boolean mendDue;
     private double askedAt = LONG_AGO;
 
-    PlayerExchange(MessageBus bus, PlayerClaims claims, PlayerThread thread) {
-        this.bus = bus;
-        this.thread = thread;
-        own = new PlayerOwnList(bus, claims, thread, this::unsent);
+    PlayerExchange(Member member, PlayerClaims claims, Workers workers) {
+        this.member = member;
+        this.workers = workers;
+        log = member.log();
+        own = new PlayerOwnList(member, claims, workers, this::unsent);
+        unwatch = member.watch(this);
+        workers.every(AUDIT_MS, this::audit);
+        if (member.isRegistered()) workers.soon(this::start);
     }
 
-    void attach() {
-        Member member = bus.member();
-        attached.addAll(List.of(
-                member.arrived.add(message -> {
-                    if (message.type().equals(PlayerNote.TYPE)
-                            && !message.origin().equals(member.serverId)) thread.hear(() -> hear(message));
-                }),
-                member.doubted.add(type -> {
-                    if (type.isEmpty() || type.equals(PlayerNote.TYPE)) thread.hear(this::start);
-                }),
-                member.joined.add(serverId -> thread.hear(() -> joined(serverId))),
-                member.left.add(serverId -> thread.hear(() -> left(serverId))),
-                // The others may have been told that it left.
-                member.linked.add(nothing -> thread.hear(() -> own.say("state", Addressed.EVERYONE)))));
-        thread.every(AUDIT_MS, this::audit);
-        if (bus.active().isPresent()) thread.after(0, this::start);
+    /** Returns the undo. */
+    Runnable add(PlayerDirectory.Player player) {
+        return own.add(player);
     }
 
     void close() {
-        attached.forEach(Runnable::run);
-        thread.close();
+        unwatch.run();
+        workers.stop();
+        room.release(MAX_WAITING);
         own.close();
     }
 
+    @Override
+    public void arrived(Message message) {
+        if (message.type().equals(PlayerNote.TYPE) && !message.origin().equals(member.serverId()))
+            queue(() -> hear(message));
+    }
+
+    @Override
+    public void doubted(String type) {
+        if (type.isEmpty() || type.equals(PlayerNote.TYPE)) queue(this::start);
+    }
+
+    /** The others may have been told that this member left. */
+    @Override
+    public void linked() {
+        queue(() -> {
+            own.say("state", Addressed.EVERYONE);
+            mendSoon();
+        });
+    }
+
+    @Override
+    public void joined(String serverId) {
+        queue(() -> admit(serverId));
+    }
+
+    @Override
+    public void left(String serverId) {
+        queue(() -> drop(serverId));
+    }
+
+    /** The link stops reading while there is no room, so that nothing is dropped. */
+    private void queue(Runnable event) {
+        room.acquireUninterruptibly();
+        workers.soon(() -> {
+            room.release();
+            event.run();
+        });
+    }
+
     private void start() {
-        Set<String> members = Set.copyOf(bus.members());
-        for (String serverId : List.copyOf(copies.keySet())) if (!members.contains(serverId)) left(serverId);
-        members.forEach(this::joined);
+        Set<String> members = Set.copyOf(member.members());
+        for (String serverId : List.copyOf(copies.keySet())) if (!members.contains(serverId)) drop(serverId);
+        members.forEach(this::admit);
         askAll();
     }
 
@@ -95,12 +130,12 @@ final class PlayerExchange {
         if (!runs.isEmpty()) mendSoon();
     }
 
-    private void joined(String serverId) {
+    private void admit(String serverId) {
         copies.putIfAbsent(serverId, new HashMap<>());
         if (departed.remove(serverId)) own.say("ask", serverId);
     }
 
-    private void left(String serverId) {
+    private void drop(String serverId) {
         Map<String, PlayerCopy> runs = copies.remove(serverId);
         if (runs == null || runs.isEmpty()) return;
         departed.add(serverId);
@@ -113,13 +148,12 @@ final class PlayerExchange {
         // Nothing would say when one that is no member has gone.
         Map<String, PlayerCopy> runs = copies.get(origin);
         PlayerNote note = PlayerNote.read(message).orElse(null);
-        if (note == null) bus.member().log.warn("Discarded a malformed player list from " + origin);
+        if (note == null) log.warn("Discarded a malformed player list from " + origin);
         if (runs == null || note == null) return;
         if (!runs.containsKey(note.run())) addCopy(origin, runs, note.run());
         PlayerCopy copy = runs.get(note.run());
         copy.hear(note);
-        if (note.op().equals("ask")) own.states.askedBy(origin);
-        else if (note.op().equals("want")) own.lists.askedBy(origin);
+        own.answer(note.op(), origin);
         if (!copy.isBehind()) copy.wantedAt = LONG_AGO;
         // The rest of a list is on its way.
         else if (note.op().equals("list")) copy.wantedAt = now();
@@ -137,7 +171,7 @@ final class PlayerExchange {
 
     /** The bus reports a leave only when the last process with a server's id ends, so an earlier one shows only by silence. */
     private void audit() {
-        if (!bus.connected()) return;
+        if (!member.connected()) return;
         own.repeatState();
         copies.forEach((serverId, runs) -> {
             boolean hasTwin = runs.size() > 1;
@@ -161,17 +195,13 @@ final class PlayerExchange {
     }
 
     private void mendSoon() {
-        if (!mendDue) thread.after(MEND_MS, this::mend);
+        if (!mendDue) workers.soon(MEND_MS, this::mend);
         mendDue = true;
     }
 
     private void mend() {
         mendDue = false;
-        if (bus.active().isEmpty()) return;
-        if (!bus.connected()) {
-            mendSoon();
-            return;
-        }
+        if (!member.connected()) return;
         if (!isTold && now() - askedAt >= WANT_AGAIN_MS) askAll();
         if (!isTold) mendSoon();
         copies.forEach((serverId, runs) -> {

@@ -21,13 +21,13 @@ final class PlayerMovements {
     }
 
     private final Map<String, Leaving> leaving = new HashMap<>();
-    private final PlayerThread thread;
+    private final Workers workers;
     private final Consumer<Player> join;
     private final Consumer<Move> move;
     private final Consumer<Player> leave;
 
-    PlayerMovements(PlayerThread thread, Consumer<Player> join, Consumer<Move> move, Consumer<Player> leave) {
-        this.thread = thread;
+    PlayerMovements(Workers workers, Consumer<Player> join, Consumer<Move> move, Consumer<Player> leave) {
+        this.workers = workers;
         this.join = join;
         this.move = move;
         this.leave = leave;
@@ -41,7 +41,7 @@ final class PlayerMovements {
         if (after == null) {
             var quit = new Leaving(before);
             leaving.put(id, quit);
-            thread.after(SWITCH_MS, () -> expire(id, quit));
+            workers.soon(SWITCH_MS, () -> expire(id, quit));
         } else if (from != null && !from.serverId().equals(after.serverId()))
             move.accept(new Move(after, from.serverId()));
         else if (before == null) {

@@ -46,7 +46,7 @@ record PlayerNote(String op, String run, long version, List<Row> rows, long part
             JsonArray json = texts();
             if (claim == null) return json;
             json.add(claim.turn());
-            json.add((long) (PlayerThread.now() - claim.since()));
+            json.add((long) (PlayerClaims.now() - claim.since()));
             return json;
         }
     }
@@ -119,7 +119,7 @@ record PlayerNote(String op, String run, long version, List<Row> rows, long part
         String uuid = text(json);
         Claim claim = null;
         if (json.hasNext())
-            claim = new Claim(new Player(uuid, text(json), serverId), count(json), PlayerThread.now() - count(json));
+            claim = new Claim(new Player(uuid, text(json), serverId), count(json), PlayerClaims.now() - count(json));
         while (json.hasNext()) json.skipValue();
         json.endArray();
         return new Row(uuid, claim);

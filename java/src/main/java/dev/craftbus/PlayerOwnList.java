@@ -14,17 +14,17 @@ import java.util.Map;
 
 /**
  * This server's players, and all that it tells the others. {@link #add}, its undo and {@link #close} are safe
- * from any thread, and the rest belongs to the directory's. No note is written under the lock, which is the claims'.
+ * from any thread, and the rest belongs to the directory's timer thread. No note is written under the lock, which is the claims'.
  */
 final class PlayerOwnList {
     /** A list with players repeats its version this often, which spares every other directory asking whether it still runs. */
     static final long REPEAT_MS = 30_000;
 
-    final PlayerThread.Gatherer states;
-    final PlayerThread.Gatherer lists;
-    private final MessageBus bus;
+    private final Gatherer states;
+    private final Gatherer lists;
+    private final Member member;
     private final PlayerClaims claims;
-    private final PlayerThread thread;
+    private final Workers workers;
     private final Runnable unsent;
     private final String run = HexFormat.of().toHexDigits(new SecureRandom().nextLong());
     private final Map<String, Claim> own = new LinkedHashMap<>();
@@ -34,13 +34,13 @@ final class PlayerOwnList {
     private long version;
     private double toldAllAt = PlayerCopy.LONG_AGO;
 
-    PlayerOwnList(MessageBus bus, PlayerClaims claims, PlayerThread thread, Runnable unsent) {
-        this.bus = bus;
+    PlayerOwnList(Member member, PlayerClaims claims, Workers workers, Runnable unsent) {
+        this.member = member;
         this.claims = claims;
-        this.thread = thread;
+        this.workers = workers;
         this.unsent = unsent;
-        states = thread.new Gatherer(to -> say("state", to));
-        lists = thread.new Gatherer(this::sendList);
+        states = new Gatherer(workers, to -> say("state", to));
+        lists = new Gatherer(workers, this::sendList);
     }
 
     Runnable add(Player player) {
@@ -51,7 +51,7 @@ final class PlayerOwnList {
             if (own.size() >= PlayerNote.MAX_PLAYERS && !own.containsKey(id))
                 throw new IllegalStateException("A server can list at most " + PlayerNote.MAX_PLAYERS + " players");
             long turn = claims.best(id).map(Claim::turn).orElse(0L) + 1;
-            set(id, Row.of(new Claim(player, turn, PlayerThread.now())));
+            set(id, Row.of(new Claim(player, turn, PlayerClaims.now())));
         }
         return () -> {
             synchronized (claims) {
@@ -71,11 +71,17 @@ final class PlayerOwnList {
         }
     }
 
+    /** Answers a note that asks for this list's state or for the whole list. */
+    void answer(String op, String asker) {
+        if (op.equals("ask")) states.askedBy(asker);
+        else if (op.equals("want")) lists.askedBy(asker);
+    }
+
     void repeatState() {
         synchronized (claims) {
             if (own.isEmpty()) return;
         }
-        if (PlayerThread.now() - toldAllAt >= REPEAT_MS) say("state", EVERYONE);
+        if (PlayerClaims.now() - toldAllAt >= REPEAT_MS) say("state", EVERYONE);
     }
 
     /** {@code to} is a server id, or {@link Addressed#EVERYONE}. */
@@ -90,7 +96,7 @@ final class PlayerOwnList {
 
     private void set(String id, Row row) {
         Claim old = row.claim() == null ? own.remove(id) : own.put(id, row.claim());
-        if (changed.isEmpty()) thread.after(0, () -> sendChanges(takeChanges()));
+        if (changed.isEmpty()) workers.soon(() -> sendChanges(takeChanges()));
         changed.put(id, row);
         claims.replace(id, old, row.claim());
     }
@@ -123,14 +129,14 @@ final class PlayerOwnList {
     }
 
     private void say(PlayerNote note, String to) {
-        if (to.equals(EVERYONE)) toldAllAt = PlayerThread.now();
+        if (to.equals(EVERYONE)) toldAllAt = PlayerClaims.now();
         if (!claims.closed() && !send(note, to)) unsent.run();
     }
 
     private boolean send(PlayerNote note, String to) {
         // A bus that is not registered would log each one, and says when it is linked.
-        if (bus.active().isEmpty()) return false;
-        if (to.equals(EVERYONE)) return bus.publish(PlayerNote.TYPE, note.write());
-        return bus.send(to, PlayerNote.TYPE, note.write());
+        if (!member.isRegistered()) return false;
+        if (to.equals(EVERYONE)) return member.publish(new Message(PlayerNote.TYPE, member.serverId(), note.write()));
+        return member.send(to, PlayerNote.TYPE, note.write());
     }
 }

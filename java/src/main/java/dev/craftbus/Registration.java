@@ -6,17 +6,17 @@ import java.util.TreeSet;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
 import java.util.concurrent.atomic.AtomicReference;
+import java.util.function.Supplier;
 
 /** A bus's time on the link, from {@code register()} to its last reply: which message goes to which handler. */
 final class Registration implements Link.Events {
-    private static final long CHECK_MS = 500;
     private static final long SUM_UP_MS = 10_000;
     /** For request handlers to reply. It is short, as they may need the very thread that is waiting for them. */
     private static final long ANSWER_MS = 1200;
-    /** Leaving gives up on a relay that has confirmed nothing for this long, less the time taken by the handlers. */
-    private static final long PATIENCE_MS = 5000;
     /** For other handlers and callbacks to return, before they are interrupted. */
     private static final long RETURN_MS = 1800;
+    /** For all of leaving, if the bus never linked. Its reader may be in the look-up of a host, which nothing can end. */
+    private static final long UNLINKED_MS = 1600;
 
     /** {@code LEAVING} still takes the requests that were on their way. {@code FINISHING} takes only replies. */
     private enum State {
@@ -25,31 +25,43 @@ final class Registration implements Link.Events {
         FINISHING
     }
 
-    final Link link;
-    final Asking asking;
-    final Answering answering;
-    private final Member member;
-    private final Threads threads;
+    private final String channel;
+    private final String serverId;
+    private final Handlers handlers;
+    private final Workers workers;
+    private final Log log;
     private final Lane lane;
+    private final Link link;
+    private final Sender sender;
+    private final Asking asking;
+    private final Answering answering;
     private final AtomicReference<State> state = new AtomicReference<>(State.ACTIVE);
     /** A refusal fails it, and a later {@code register()} gets a new one. It is replaced under the link's lock. */
     private volatile CompletableFuture<Void> confirmed = new CompletableFuture<>();
 
-    private boolean hasLinked;
+    private volatile boolean hasLinked;
 
-    Registration(RelayLink relays, Member member, boolean track, Executor executor) {
-        this.member = member;
-        threads = new Threads(member.serverId, member.log);
-        member.jobs.add(threads.jobs);
-        lane = new Lane(threads, executor, member.log, whileActive(member.gap, new Gap(Gap.Reason.OVERFLOW, "", "")));
-        link = new Link(relays, member, track, threads, this);
-        asking = new Asking(link, threads, this::answerOwn);
-        answering = new Answering(member, link.sender, lane, asking);
+    /** Without an {@code executor}, handlers run on a thread of the workers. */
+    Registration(
+            Transport transport, Identity identity, Handlers handlers, Executor executor, Workers workers, Log log) {
+        this.handlers = handlers;
+        this.workers = workers;
+        this.log = log;
+        channel = identity.channel();
+        serverId = identity.serverId();
+        lane = new Lane(
+                executor == null
+                        ? workers.thread("handlers")
+                        : new GivenExecutor(executor, GivenExecutor.IfLate.ASK_AGAIN, workers, log),
+                this::overflowed);
+        link = new Link(transport, identity, workers, this, log);
+        sender = link.sender();
+        asking = new Asking(link, sender, workers, this::answer);
+        answering = new Answering(serverId, sender, lane, asking, log);
     }
 
     void start() {
-        threads.every(CHECK_MS, lane::checkExecutor);
-        threads.every(SUM_UP_MS, member.log::sumUp);
+        workers.every(SUM_UP_MS, log::sumUp);
         link.dial();
     }
 
@@ -60,7 +72,7 @@ final class Registration implements Link.Events {
                 confirmed = new CompletableFuture<>();
                 link.dial();
             }
-            return threads.forUser(confirmed);
+            return workers.forUser(confirmed);
         }
     }
 
@@ -68,14 +80,55 @@ final class Registration implements Link.Events {
         return state.get() == State.ACTIVE;
     }
 
+    /** During {@code unregister()}, the request handlers that are finishing may still publish and ask. */
+    boolean maySpeak() {
+        return active() || answering.busy();
+    }
+
+    boolean connected() {
+        return link.connected();
+    }
+
+    List<String> members() {
+        return link.members();
+    }
+
+    long deafFor(String type, long now) {
+        return link.deafFor(type, now);
+    }
+
+    void requestTypesChanged() {
+        link.requestTypesChanged();
+    }
+
+    boolean publish(Message message) {
+        return sender.publish(message);
+    }
+
+    Attempt attempt(Message message) {
+        return sender.send(message);
+    }
+
+    Writes.Write beginWrite(Message announcement) {
+        return link.beginWrite(announcement);
+    }
+
+    CompletableFuture<String> ask(String to, Message question, long timeoutMs) {
+        return asking.ask(to, question, timeoutMs);
+    }
+
+    CompletableFuture<Replies> askAll(Message question, long timeoutMs) {
+        return asking.askAll(members(), question, timeoutMs);
+    }
+
     /** {@code to} may be this member. */
     boolean send(String to, String type, String payload) {
         if (!isOwn(to)) {
             String direct = new Addressed(to, type, "", "", payload).pack(null);
-            return link.sender.publish(new Message(Reserved.DIRECT, member.serverId, direct));
+            return sender.publish(new Message(Reserved.DIRECT, serverId, direct));
         }
         Message message = new Message(type, to, payload);
-        member.arrived.tell(message);
+        handlers.arrived(message);
         return handle(message);
     }
 
@@ -84,18 +137,14 @@ final class Registration implements Link.Events {
         lane.offer(whileActive(listeners, value), 0);
     }
 
+    /** Waits for as long as the relay makes progress. */
     void leave() {
-        if (!state.compareAndSet(State.ACTIVE, State.LEAVING)) return;
-        long started = Threads.now();
-        Deadline answered = Deadline.in(ANSWER_MS);
-        failRegister();
-        if (link.connected()) answered.await(link.say("leaving"));
-        state.set(State.FINISHING);
-        answering.finish(answered);
-        asking.close();
-        link.close(PATIENCE_MS - Math.min(ANSWER_MS, Threads.now() - started));
-        end();
-        threads.join(Deadline.in(RETURN_MS));
+        leave(Deadline.NEVER, link::patience);
+    }
+
+    /** Waits until the limit, with or without progress. */
+    void leave(Deadline limit) {
+        leave(limit, () -> limit);
     }
 
     /** Stops with no goodbye and no wait. What it has published so far still leaves. */
@@ -110,16 +159,16 @@ final class Registration implements Link.Events {
 
     @Override
     public Collection<String> requestTypes() {
-        return active() ? new TreeSet<>(member.responders.keySet()) : List.of();
+        return active() ? new TreeSet<>(handlers.responders.keySet()) : List.of();
     }
 
     @Override
     public void subscribed() {
         // What was read before the bus could hear is as suspect as what was held through a gap.
-        if (!hasLinked) member.doubted.tell("");
+        if (!hasLinked) handlers.doubted("");
         hasLinked = true;
-        member.linked.tell(null);
-        emit(member.ready, null);
+        handlers.watchers.forEach(Watcher::linked);
+        emit(handlers.ready, null);
         if (!confirmed.complete(null)) confirmed = CompletableFuture.completedFuture(null);
     }
 
@@ -135,23 +184,38 @@ final class Registration implements Link.Events {
 
     @Override
     public void gap(Gap gap, boolean doubted) {
-        if (!doubted) member.doubted.tell(gap.type());
+        if (!doubted) handlers.doubted(gap.type());
         if (isOwn(gap.origin())) return;
         lane.offer(
-                whileActive(member.gap, gap), gap.origin().length() + gap.type().length());
+                whileActive(handlers.gap, gap),
+                gap.origin().length() + gap.type().length());
     }
 
     @Override
     public void joined(String serverId) {
-        member.joined.tell(serverId);
-        emit(member.join, serverId);
+        handlers.watchers.forEach(watcher -> watcher.joined(serverId));
+        emit(handlers.join, serverId);
     }
 
     @Override
     public void left(String serverId, Members.Leaving how) {
         if (how == Members.Leaving.GONE) asking.left(serverId);
-        member.left.tell(serverId);
-        emit(member.leave, serverId);
+        handlers.watchers.forEach(watcher -> watcher.left(serverId));
+        emit(handlers.leave, serverId);
+    }
+
+    private void leave(Deadline limit, Supplier<Deadline> patience) {
+        if (!state.compareAndSet(State.ACTIVE, State.LEAVING)) return;
+        Deadline answered = limit.orIn(ANSWER_MS);
+        Deadline unlinked = limit.orIn(UNLINKED_MS);
+        failRegister();
+        answered.await(link.leaving());
+        state.set(State.FINISHING);
+        answering.finish(answered);
+        asking.close();
+        link.close(patience);
+        end();
+        workers.join(hasLinked ? limit.orIn(RETURN_MS) : unlinked);
     }
 
     private void failRegister() {
@@ -162,9 +226,8 @@ final class Registration implements Link.Events {
     }
 
     private void end() {
-        member.jobs.remove(threads.jobs);
-        threads.stop();
-        member.log.sumUp();
+        workers.stop();
+        log.sumUp();
     }
 
     private void receive(Message message) {
@@ -172,7 +235,7 @@ final class Registration implements Link.Events {
         else {
             switch (message.type()) {
                 case Reserved.GAP -> gap(new Gap(Gap.Reason.ANNOUNCED, message.origin(), message.payload()), false);
-                case Reserved.DOUBT -> member.doubted.tell(message.payload());
+                case Reserved.DOUBT -> handlers.doubted(message.payload());
                 case Reserved.DIRECT, Reserved.REQUEST, Reserved.REPLY -> {
                     if (isOwn(message.origin())) return;
                     Addressed.unpack(message.payload())
@@ -185,36 +248,41 @@ final class Registration implements Link.Events {
 
     /** Handlers ignore their own id, as StoneLib's do. Caches do not, since another worker may share it. */
     private boolean isOwn(String origin) {
-        return origin.equals(member.serverId);
+        return origin.equals(serverId);
     }
 
     private void dispatch(Message outer, Addressed inner) {
         boolean isRequest = outer.type().equals(Reserved.REQUEST);
-        if (!inner.to().equals(member.serverId) && !(isRequest && inner.to().equals(Addressed.EVERYONE))) return;
+        if (!inner.to().equals(serverId) && !(isRequest && inner.to().equals(Addressed.EVERYONE))) return;
         var message = new Message(inner.type(), outer.origin(), inner.payload());
         if (outer.type().equals(Reserved.REPLY)) asking.settle(outer.origin(), inner);
         else if (!isRequest) deliver(message);
-        else if (state.get() != State.FINISHING) answering.answer(message, inner.id());
+        else if (state.get() != State.FINISHING) answer(message, inner.id());
     }
 
     private void deliver(Message message) {
-        member.arrived.tell(message);
+        handlers.arrived(message);
         if (!isOwn(message.origin())) handle(message);
     }
 
     /** False if the handlers are too far behind. */
     private boolean handle(Message message) {
-        Listeners<Message> handlers = member.handlers.get(message.type());
+        Listeners<Message> subscribers = handlers.subscribersOf(message.type());
         int chars = message.origin().length() + message.payload().length();
-        return handlers == null || lane.offer(whileActive(handlers, message), chars);
+        return subscribers == null || lane.offer(whileActive(subscribers, message), chars);
     }
 
-    private void answerOwn(Message request, String id) {
-        answering.answer(request, id);
+    private void answer(Message request, String id) {
+        answering.answer(request, id, handlers.responders.get(request.type()));
+    }
+
+    private void overflowed() {
+        log.warnQuietly("overflow", "The handlers fell too far behind, so messages were dropped and a gap follows");
+        whileActive(handlers.gap, new Gap(Gap.Reason.OVERFLOW, "", "")).run();
     }
 
     private void discard() {
-        member.log.warn("Discarded a malformed message on " + member.channel);
+        log.warn("Discarded a malformed message on " + channel);
     }
 
     private <T> Runnable whileActive(Listeners<T> listeners, T value) {

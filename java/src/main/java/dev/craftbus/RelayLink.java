@@ -15,7 +15,6 @@ import java.security.cert.CertificateFactory;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
-import java.util.function.Function;
 import javax.net.ssl.SSLContext;
 import javax.net.ssl.TrustManagerFactory;
 
@@ -26,14 +25,7 @@ public final class RelayLink {
     /** Null for the JVM's default. */
     final SSLContext tls;
 
-    final Function<RelaySocket.Dial, RelaySocket> sockets;
-
-    RelayLink(List<URI> urls, String token) {
-        this(urls, token, null, NetworkSocket::open);
-    }
-
-    RelayLink(List<URI> urls, String token, SSLContext tls, Function<RelaySocket.Dial, RelaySocket> sockets) {
-        this.sockets = sockets;
+    private RelayLink(List<URI> urls, String token, SSLContext tls) {
         this.urls = urls;
         this.token = token;
         this.tls = tls;
@@ -46,7 +38,11 @@ public final class RelayLink {
      * @throws IllegalArgumentException if either cannot be right. The message repeats neither
      */
     public static RelayLink to(String urls, String token) {
-        return new RelayLink(parseUrls(urls), parseToken(token));
+        return new RelayLink(parseUrls(urls), parseToken(token), null);
+    }
+
+    Transport transport() {
+        return new Transport(urls, dial -> NetworkSocket.open(dial, token, tls), true);
     }
 
     static List<URI> parseUrls(String urls) {
@@ -59,7 +55,7 @@ public final class RelayLink {
         return List.copyOf(parsed);
     }
 
-    static String parseToken(String token) {
+    private static String parseToken(String token) {
         String trimmed = Objects.requireNonNullElse(token, "").strip();
         if (trimmed.isEmpty()) throw new IllegalArgumentException("The token is missing or empty");
         if (!trimmed.matches("[!-~]+"))
@@ -101,7 +97,7 @@ public final class RelayLink {
 
     /** A link with TLS settings of your own, such as a client certificate. */
     public RelayLink withTls(SSLContext context) {
-        return new RelayLink(urls, token, Objects.requireNonNull(context, "context"), sockets);
+        return new RelayLink(urls, token, Objects.requireNonNull(context, "context"));
     }
 
     private static URI parse(String text) {

@@ -3,6 +3,7 @@ package dev.craftbus;
 import java.net.URI;
 import java.nio.ByteBuffer;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
 
 /** One connection to a relay. Its owner calls it from one thread at a time, and no call waits. */
 interface RelaySocket {
@@ -16,8 +17,14 @@ interface RelaySocket {
         void lost(RelaySocket from, Exception cause);
     }
 
-    /** What a socket is opened with. {@code client} stays the same over one registration's dials. */
-    record Dial(RelayLink link, URI url, Member member, String client, Threads threads, Events events) {}
+    /**
+     * What a socket is opened with.
+     *
+     * @param client stays the same over one registration's dials
+     * @param writer the one thread that may block in a write
+     */
+    record Dial(
+            URI url, String channel, String serverId, String client, Workers workers, Executor writer, Events events) {}
 
     /** Whether any bytes have come since the last time that this was asked. */
     boolean heard();

@@ -1,19 +1,24 @@
 package dev.craftbus;
 
+import com.google.gson.JsonElement;
 import java.util.function.BooleanSupplier;
 import java.util.function.LongFunction;
 
 /** Checks a message, puts it in the hold, and logs what that loses. It is safe from any thread, and never waits for the link. */
 final class Sender {
-    final UsedTypes used = new UsedTypes();
-    private final Member member;
+    private final UsedTypes used = new UsedTypes();
+    private final String channel;
+    private final String serverId;
+    private final Log log;
     private final Hold hold;
     private final Runnable added;
     /** The latest, which also stands through an outage. Null before the first. */
     private volatile Grant grant;
 
-    Sender(Member member, Hold hold, Runnable added) {
-        this.member = member;
+    Sender(Identity identity, Hold hold, Runnable added, Log log) {
+        channel = identity.channel();
+        serverId = identity.serverId();
+        this.log = log;
         this.hold = hold;
         this.added = added;
     }
@@ -22,8 +27,15 @@ final class Sender {
         grant = latest;
     }
 
-    boolean allows(Message message) {
-        return grant == null || grant.refusal(message) == null;
+    /** Tells of the start of a save. False if that could not be sent, or its announcement would be refused. */
+    boolean beginSave(Message writing, Message announcement) {
+        if (grant != null && grant.refusal(announcement) != null) return false;
+        used.updated(announcement.type());
+        return send(writing) == Attempt.SENT;
+    }
+
+    JsonElement usedTypes() {
+        return used.toJson();
     }
 
     boolean publishOnly() {
@@ -33,7 +45,7 @@ final class Sender {
     /** For a message that nobody tries again. If the hold cannot take it, its receivers get a gap. */
     boolean publish(Message message) {
         Attempt attempt = send(message);
-        if (attempt == Attempt.UNSENT) hold.lose(Threads.now());
+        if (attempt == Attempt.UNSENT) hold.lose(Workers.now());
         return attempt == Attempt.SENT;
     }
 
@@ -44,15 +56,15 @@ final class Sender {
         boolean isOwed =
                 !message.type().equals(Reserved.REPLY) && !message.type().equals(Reserved.WRITING);
         Hold.Kind kind = isOwed ? Hold.Kind.OWED : Hold.Kind.EXCHANGE;
-        return offer(new Hold.Entry(kind, now -> data, data.length, Threads.now()));
+        return offer(new Hold.Entry(kind, now -> data, data.length, Workers.now()));
     }
 
     /** It is written with the time that is left then, and not at all once its caller has given up. */
     Attempt request(Addressed request, long timeoutMs, BooleanSupplier wanted) {
-        LongFunction<Message> withTtl = ttl -> new Message(Reserved.REQUEST, member.serverId, request.pack(ttl));
+        LongFunction<Message> withTtl = ttl -> new Message(Reserved.REQUEST, serverId, request.pack(ttl));
         byte[] longest = check(withTtl.apply(timeoutMs));
         if (longest == null) return Attempt.REFUSED;
-        long askedAt = Threads.now();
+        long askedAt = Workers.now();
         LongFunction<byte[]> content = now -> {
             long ttl = timeoutMs - Math.max(0, now - askedAt);
             return ttl > 0 && wanted.getAsBoolean() ? withTtl.apply(ttl).encode() : null;
@@ -62,20 +74,20 @@ final class Sender {
 
     /** Keeps the relay from delivering a request that it still holds. */
     void cancel(String id) {
-        force(new Message(Reserved.CANCEL, member.serverId, id));
+        force(new Message(Reserved.CANCEL, serverId, id));
     }
 
     /** Whatever the hold's limits, for a notice whose loss is no gap. */
     void force(Message notice) {
         byte[] data = notice.encode();
-        hold.add(new Hold.Entry(Hold.Kind.EXCHANGE, now -> data, data.length, Threads.now()));
+        hold.add(new Hold.Entry(Hold.Kind.EXCHANGE, now -> data, data.length, Workers.now()));
         added.run();
     }
 
     /** {@code confirmed} is null if the relay does not know this member. */
     void linked(Long confirmed) {
-        Hold.Losses losses = hold.linked(confirmed, Threads.now());
-        if (losses.inDoubt() > 0) member.log.warn(count(losses.inDoubt()) + " may not have reached the last relay");
+        Hold.Losses losses = hold.linked(confirmed, Workers.now());
+        if (losses.inDoubt() > 0) log.warn(count(losses.inDoubt()) + " may not have reached the last relay");
         reportExpired(losses.expired());
     }
 
@@ -86,17 +98,17 @@ final class Sender {
     void stop(String why) {
         hold.close();
         long owed = hold.owed();
-        if (owed > 0) member.log.warn("The last " + count(owed) + " may be lost: " + why);
+        if (owed > 0) log.warn("The last " + count(owed) + " may be lost: " + why);
     }
 
     private void reportExpired(int messages) {
         if (messages == 0) return;
-        member.log.warn("Dropped " + count(messages) + " after " + Hold.RESUME_MS / 1000
+        log.warn("Dropped " + count(messages) + " after " + Hold.RESUME_MS / 1000
                 + " s without a link. Receivers get a gap");
     }
 
     private String count(long messages) {
-        return messages + (messages == 1 ? " message on " : " messages on ") + member.channel;
+        return messages + (messages == 1 ? " message on " : " messages on ") + channel;
     }
 
     /** Its bytes, or null after logging why it can never be sent. */
@@ -109,14 +121,14 @@ final class Sender {
         } catch (IllegalArgumentException tooLarge) {
             refusal = tooLarge.getMessage();
         }
-        member.log.warn("Failed to publish " + Log.clip(Reserved.innerType(message), 100) + ". " + refusal);
+        log.warn("Failed to publish " + Log.clip(Reserved.innerType(message), 100) + ". " + refusal);
         return null;
     }
 
     private Attempt offer(Hold.Entry entry) {
         String refusal = hold.offer(entry);
         if (refusal == null) added.run();
-        else member.log.warnQuietly("unsent", "Dropped a message on " + member.channel + ": " + refusal);
+        else log.warnQuietly("unsent", "Dropped a message on " + channel + ": " + refusal);
         return refusal == null ? Attempt.SENT : Attempt.UNSENT;
     }
 }

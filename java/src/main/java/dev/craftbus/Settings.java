@@ -22,7 +22,9 @@ final class Settings {
         this.environment = environment;
         file = path.toAbsolutePath();
         written = SettingsFile.read(file);
-        RelayLink plain = new RelayLink(require("url", RelayLink::parseUrls), require("token", RelayLink::parseToken));
+        require("url", RelayLink::parseUrls);
+        String urls = require("url", text -> text);
+        RelayLink plain = require("token", token -> RelayLink.to(urls, token));
         serverId = require("server-id", id -> id);
         link = optional("fingerprint", plain::withFingerprint)
                 .or(() -> optional("ca-file", name -> plain.trusting(file.resolveSibling(name))))

@@ -21,7 +21,7 @@ import java.util.function.Supplier;
  * lost. It is safe from any thread, and only {@link #close} waits.
  *
  * <p>Loads, saves and listeners run on the cache's {@linkplain Builder#executor executor}, and the
- * listeners in order. So do a future's callbacks, unless a thread joins it or it is already complete.
+ * listeners in order. A future's callbacks run on other threads of the cache, unless it is already complete.
  *
  * @param <V> the value of a key, where null stands for no row
  */
@@ -29,11 +29,12 @@ public final class SyncedCache<V> implements AutoCloseable {
     /** Even at three bytes a character, a message with such a key fits. */
     private static final int MAX_KEY_LENGTH = 4096;
 
-    /** Also bounds the lines of saves and of callbacks, which hold at most one job for each. */
-    static final int MAX_UNANSWERED = 100_000;
+    /** Also bounds the queues of saves and of callbacks, which hold at most one job for each. */
+    private static final int MAX_UNANSWERED = 100_000;
 
-    static final int MAX_CALLBACKS = 8;
-    private static final long CLOSE_PATIENCE_NANOS = Duration.ofSeconds(30).toNanos();
+    private static final long CLOSE_PATIENCE_MS = 30_000;
+    /** For loads and listeners to return, before they are interrupted. */
+    private static final long RETURN_MS = 1000;
 
     /** A held value, null for no row. If it is stale, a newer one may exist and is being fetched. */
     public record Entry<V>(V value, boolean stale) {}
@@ -57,8 +58,7 @@ public final class SyncedCache<V> implements AutoCloseable {
 
     private final String type;
     private final Log log;
-    private final CacheThreads threads;
-    private final Executor callbacks;
+    private final Workers workers;
     private final Semaphore unanswered = new Semaphore(MAX_UNANSWERED);
     private final CacheListeners<V> listeners;
     private final CacheLoader<V> loader;
@@ -67,18 +67,18 @@ public final class SyncedCache<V> implements AutoCloseable {
     private final List<Runnable> subscriptions;
     private final AtomicBoolean closing = new AtomicBoolean();
 
-    private SyncedCache(CacheOptions<V> options, Executor executor) {
-        MessageBus bus = options.bus();
+    private SyncedCache(Member member, CacheOptions<V> options, Executor given) {
         type = options.type();
-        log = bus.member().log;
-        threads = new CacheThreads(bus.member(), type, executor);
-        callbacks = threads.new Line(MAX_CALLBACKS);
-        listeners = new CacheListeners<>(type, threads, log);
-        loader = new CacheLoader<>(options, threads, listeners);
-        announcer = new CacheAnnouncer(bus, type, threads);
-        saves = new CacheSaves(options, threads, announcer);
-        subscriptions = List.of(
-                bus.member().arrived.add(this::arrived), bus.member().doubted.add(this::doubted));
+        log = member.log();
+        workers = member.workers("cache-" + type);
+        Executor executor = given == null
+                ? workers::blocking
+                : new GivenExecutor(given, GivenExecutor.IfLate.RUN_ON_OWN_THREAD, workers, log);
+        listeners = new CacheListeners<>(type, executor, log);
+        loader = new CacheLoader<>(member, options, workers, executor, listeners);
+        announcer = new CacheAnnouncer(member, type, workers);
+        saves = new CacheSaves(options.concurrency(), executor, announcer, log);
+        subscriptions = List.of(member.watch(loader), member.watch(announcer));
     }
 
     /** Starts a cache for messages of this type, whose payload is the key that changed. */
@@ -129,46 +129,41 @@ public final class SyncedCache<V> implements AutoCloseable {
 
     /** Hears a key's first value, and each later one that is not equal. Returns its undo. */
     public Runnable onChange(Consumer<Change<V>> listener) {
-        return listeners.change.add(requireNonNull(listener, "listener")::accept);
+        return listeners.onChange(requireNonNull(listener, "listener"));
     }
 
     /** Hears of each key whose load failed. Returns its undo. */
     public Runnable onLoadError(BiConsumer<String, Throwable> listener) {
-        requireNonNull(listener, "listener");
-        return listeners.loadError.add(failure -> listener.accept(failure.getKey(), failure.getValue()));
+        return listeners.onLoadError(requireNonNull(listener, "listener"));
     }
 
     /**
-     * Waits for every accepted save, even on an interrupted thread, and gives up only once none has
-     * ended for 30 seconds. It then empties the cache, and gives its threads a second to end before
-     * an interrupt and a second after. Call it before {@link MessageBus#unregister}.
+     * Waits for every accepted save, even on an interrupted thread, and gives up only once none has ended for 30 seconds.
+     * It then empties the cache, and gives its threads a second to end before it interrupts them. Call it before
+     * {@link MessageBus#unregister}.
      */
     @Override
     public void close() {
-        close(Long.MAX_VALUE, CLOSE_PATIENCE_NANOS);
+        close(Deadline.NEVER, CLOSE_PATIENCE_MS);
     }
 
     /**
-     * Like {@link #close()}, but waits for this long in all. Saves that have not begun by then fail
-     * with {@code CLOSED}, and the cache's threads are interrupted and get a second more.
+     * Like {@link #close()}, but waits for up to this long in all. Saves that have not begun by then fail with
+     * {@code CLOSED}, and the cache's threads are interrupted and get 200 ms more.
      */
     public void close(Duration limit) {
-        if (limit.isNegative()) throw new IllegalArgumentException("The limit must not be negative: " + limit);
-        close(NANOSECONDS.convert(limit), Long.MAX_VALUE);
+        close(Deadline.in(limit), Long.MAX_VALUE);
     }
 
-    private void close(long limitNanos, long patienceNanos) {
+    void close(Deadline limit, long patienceMs) {
         if (closing.getAndSet(true)) return;
-        long began = Threads.now();
-        int unsaved = saves.close(limitNanos, patienceNanos);
+        int unsaved = saves.close(limit, patienceMs);
         subscriptions.forEach(Runnable::run);
         loader.close();
         String closed = "Closed the " + type + " cache with ";
         if (unsaved > 0) log.warn(closed + unsaved + " saves not begun");
-        Threads.uninterrupted(() -> {
-            long leftMs = NANOSECONDS.toMillis(limitNanos) - (Threads.now() - began);
-            if (!threads.close(leftMs)) log.warn(closed + "a load, save or listener still running");
-        });
+        workers.stop();
+        Workers.uninterrupted(() -> workers.join(limit.orIn(RETURN_MS)));
         listeners.close();
         if (!announcer.close()) log.warn(closed + "changes that no other member was told of");
     }
@@ -179,20 +174,10 @@ public final class SyncedCache<V> implements AutoCloseable {
             String why = MAX_UNANSWERED + " calls to the " + type + " cache are already waiting";
             return CompletableFuture.failedFuture(new CraftbusException(CraftbusException.Code.REFUSED, why));
         }
-        return new CacheAnswer<>(
-                work.get(),
-                settle -> callbacks.execute(() -> {
-                    unanswered.release();
-                    settle.run();
-                }));
-    }
-
-    private void arrived(Message message) {
-        if (message.type().equals(type)) loader.invalidate(message.payload());
-    }
-
-    private void doubted(String concerned) {
-        if (concerned.isEmpty() || concerned.equals(type)) loader.doubtAll();
+        CompletableFuture<T> own = work.get();
+        CompletableFuture<T> given = workers.forUser(own);
+        CompletableFuture.allOf(own, given).whenComplete((nothing, error) -> unanswered.release());
+        return given;
     }
 
     private static String check(String key) {
@@ -207,7 +192,7 @@ public final class SyncedCache<V> implements AutoCloseable {
         private Loader<List<String>, ? extends Map<String, ? extends V>> many;
         private Loader<List<String>, Map<String, V>> single;
         private long maxAgeNanos = Duration.ofMinutes(5).toNanos();
-        private long timeoutNanos = Duration.ofSeconds(30).toNanos();
+        private long timeoutMs = 30_000;
         private int maxEntries = 10_000;
         private int concurrency = 8;
         private Executor executor;
@@ -250,14 +235,13 @@ public final class SyncedCache<V> implements AutoCloseable {
 
         /** After this a load counts as failed, and its result is ignored. Default: 30 seconds. */
         public Builder<V> loadTimeout(Duration timeout) {
-            timeoutNanos = nanos("loadTimeout", timeout);
+            timeoutMs = NANOSECONDS.toMillis(nanos("loadTimeout", timeout));
             return this;
         }
 
         /**
-         * Runs the loads, saves, listeners and callbacks, which may block. The cache never shuts it
-         * down. Work that it refuses, or all that waits once it has started none for a second, runs
-         * on the default instead: daemon threads of the cache, which end when idle.
+         * Runs the loads, saves and listeners, which may block. The cache never shuts it down. Work that it refuses,
+         * or has not started after a second, runs on the default instead: daemon threads of the cache.
          */
         public Builder<V> executor(Executor executor) {
             this.executor = requireNonNull(executor, "executor");
@@ -269,8 +253,8 @@ public final class SyncedCache<V> implements AutoCloseable {
             boolean batched = many != null;
             if (!batched && single == null) throw new IllegalStateException("Give load or loadMany");
             var options = new CacheOptions<V>(
-                    bus, type, batched ? many : single, batched, maxAgeNanos, maxEntries, concurrency, timeoutNanos);
-            return new SyncedCache<>(options, executor);
+                    type, batched ? many : single, batched, maxAgeNanos, maxEntries, concurrency, timeoutMs);
+            return new SyncedCache<>(bus.member(), options, executor);
         }
 
         private static long nanos(String name, Duration duration) {

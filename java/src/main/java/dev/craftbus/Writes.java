@@ -3,7 +3,6 @@ package dev.craftbus;
 import java.util.LinkedHashSet;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.Executor;
 import java.util.function.Supplier;
 
 /** Tells the relay of each save's start and end, so that it can announce the key of a member that dies in between. */
@@ -16,14 +15,16 @@ final class Writes {
 
     private final Set<Message> running = new LinkedHashSet<>();
     private final Link link;
-    private final Executor onLink;
+    private final Sender sender;
+    private final Workers workers;
     private long lastId;
     /** Of a ping that has not left yet, which saves that begin together share. */
     private CompletableFuture<Void> nextPong;
 
-    Writes(Link link, Executor onLink) {
+    Writes(Link link, Sender sender, Workers workers) {
         this.link = link;
-        this.onLink = onLink;
+        this.sender = sender;
+        this.workers = workers;
     }
 
     /** Null if its start could not be sent. */
@@ -31,14 +32,12 @@ final class Writes {
         String id = Long.toString(++lastId);
         String packed = new Addressed("", announcement.type(), id, "", announcement.payload()).pack(null);
         var writing = new Message(Reserved.WRITING, announcement.origin(), packed);
-        if (!link.sender.allows(announcement)) return null;
-        link.sender.used.updated(announcement.type());
-        if (link.sender.send(writing) != Attempt.SENT) return null;
+        if (!sender.beginSave(writing, announcement)) return null;
         running.add(writing);
         Deadline deadline = Deadline.in(link.connected() ? TELL_MS : 0);
         if (nextPong == null) {
             nextPong = new CompletableFuture<>();
-            onLink.execute(this::ping);
+            workers.soon(this::ping);
         }
         CompletableFuture<Void> pong = nextPong;
         return new Write(() -> deadline.await(pong), () -> end(writing));
@@ -46,12 +45,12 @@ final class Writes {
 
     /** For a relay that does not know this member. */
     synchronized void tellAgain() {
-        running.forEach(link.sender::force);
+        running.forEach(sender::force);
     }
 
     private synchronized Attempt end(Message writing) {
         running.remove(writing);
-        return link.sender.send(new Message(Reserved.WRITTEN, writing.origin(), writing.payload()));
+        return sender.send(new Message(Reserved.WRITTEN, writing.origin(), writing.payload()));
     }
 
     private void ping() {

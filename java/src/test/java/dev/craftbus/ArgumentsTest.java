@@ -36,7 +36,8 @@ class ArgumentsTest {
         refuses("lower-case", () -> new MessageBus(LINK, "MyPlugin:sync", "hub"));
         var bus = new MessageBus(LINK, "a:b", "hub");
         refuses("reserved", () -> bus.publish("craftbus:gap", ""));
-        refuses("itself", () -> bus.request("hub", "t", ""));
+        refuses("blank", () -> bus.request(" ", "t", ""));
+        refuses("negative", () -> bus.unregister(Duration.ofSeconds(-1)));
         refuses("timeout", () -> bus.requestAll("t", "", Duration.ZERO));
         bus.respond("t", request -> "");
         refuses("already", () -> bus.respond("t", request -> ""));
@@ -62,7 +63,7 @@ class ArgumentsTest {
     @Test
     void anotherMembersTextStaysOnOneLogLine() {
         var log = new TestLog();
-        new Log(log.logger).warn("a\nb\u001b[0m\u202e😀");
+        log.asLog().warn("a\nb\u001b[0m\u202e😀");
         assertEquals(List.of("a\\u000ab\\u001b[0m\\u202e😀"), log.lines);
     }
 }

@@ -142,7 +142,7 @@ class CacheFailureTest extends CacheFixture {
         var cache = cache();
         holding = true;
         var gets = IntStream.range(0, 100).mapToObj(i -> cache.get("k" + i)).toList();
-        until(() -> held.size() == CacheDatabase.MAX_CALLERS_LOADS);
+        until(() -> held.size() == 64);
         releaseAll();
         gets.forEach(get -> assertNull(get.join()));
     }
@@ -165,7 +165,7 @@ class CacheFailureTest extends CacheFixture {
     void tooManyUnansweredCallsAreRefused() throws Exception {
         var cache = cache();
         holding = true;
-        for (int i = 0; i < SyncedCache.MAX_UNANSWERED; i++) cache.get("a");
+        for (int i = 0; i < 100_000; i++) cache.get("a");
         assertEquals(Code.REFUSED, code(cache.get("a")));
         assertEquals(Code.REFUSED, code(cache.update("a", () -> rows.put("a", "saved"))));
         nextQuery();

@@ -103,7 +103,7 @@ abstract class CacheFixture {
     }
 
     boolean hears(MessageBus bus) {
-        return bus.deafFor(TYPE, clock.get()) <= 0;
+        return bus.member().deafFor(TYPE, clock.get()) <= 0;
     }
 
     TestRelay relay(String moreConfig) throws IOException {

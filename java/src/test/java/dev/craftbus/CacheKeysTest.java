@@ -79,8 +79,7 @@ class CacheKeysTest extends CacheFixture {
     }
 
     private List<String> loadBoth(BiPredicate<String, String> collation) throws Exception {
-        var options = new CacheOptions<>(loneBus(), TYPE, where(collation), true, 1, 1, 1, 1);
-        return CacheKeys.load(options, List.of("Alex", "alex"));
+        return CacheKeys.load(where(collation), List.of("Alex", "alex"));
     }
 
     private SyncedCache.Loader<List<String>, Map<String, String>> where(BiPredicate<String, String> collation) {

@@ -148,7 +148,12 @@ class CacheMembersTest extends LinkedCacheFixture {
         MessageBus bus = member("reader");
         until(() -> bus.members().contains("writer") && writer.connected());
         List<String> doubted = new CopyOnWriteArrayList<>();
-        bus.member().doubted.add(doubted::add);
+        bus.member().watch(new Watcher() {
+            @Override
+            public void doubted(String type) {
+                doubted.add(type);
+            }
+        });
         route.reset(Route.Fault.DOWN);
         cleanups.add(0, () -> route.set(Route.Fault.NONE));
         until(() -> !doubted.isEmpty());
@@ -156,15 +161,16 @@ class CacheMembersTest extends LinkedCacheFixture {
     }
 
     @Test
-    void aGapThatFollowsADoubtReachesListenersAndNoCache() {
-        MessageBus bus = member("reader");
+    void aGapThatFollowsADoubtReachesListenersAndNoCache() throws IOException {
+        Route route = route(relay);
+        MessageBus bus = member(route.link(), "reader");
         bus.onGap(heard::add);
         var cache = batched(bus);
         fill(cache, "k", 1);
-        Link link = bus.active().orElseThrow().link;
-        link.onControl("gap", Control.parse("{reason: silent, origin: dead, type: '" + TYPE + "', doubted: true}"));
-        assertEquals(fresh("old"), cache.peek("k0"));
+        route.tell("{op: gap, channel: '%s', reason: silent, origin: dead, type: '%s', doubted: true}"
+                .formatted(TestRelay.CHANNEL, TYPE));
         until(() -> heard.equals(List.of(new Gap(Gap.Reason.SILENT, "dead", TYPE))));
+        assertEquals(fresh("old"), cache.peek("k0"));
     }
 
     @Test
@@ -172,8 +178,8 @@ class CacheMembersTest extends LinkedCacheFixture {
         Route route = route(relay);
         var cache = batched(member(route.link(), "writer"));
         route.set(Route.Fault.SWALLOWS_INBOUND);
-        long began = Threads.now();
-        cache.update("a", () -> assertTrue(Threads.now() - began >= 249)).join();
+        long began = Workers.now();
+        cache.update("a", () -> assertTrue(Workers.now() - began >= 249)).join();
         route.reset(Route.Fault.NONE);
     }
 

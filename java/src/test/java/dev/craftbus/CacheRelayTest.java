@@ -108,7 +108,7 @@ class CacheRelayTest extends LinkedCacheFixture {
         MessageBus flood = bus(relay.link(), "flood");
         batched(bulk).announceAll();
         var flooded = batched(flood);
-        for (int i = 0; i <= CacheAnnouncer.MAX_PENDING; i++) flooded.announce("k" + i);
+        for (int i = 0; i <= 10_000; i++) flooded.announce("k" + i);
         for (MessageBus bus : List.of(bulk, flood)) {
             bus.register();
             until(() -> gaps.stream()
@@ -217,7 +217,7 @@ class CacheRelayTest extends LinkedCacheFixture {
             if (round == 1) until(() -> buses.stream().allMatch(MessageBus::connected));
         }
         faulty.set(false);
-        // This lets a re-read that was put off begin, and leaves nobody deaf, which would heal a lost change.
+        // This leaves nobody deaf, which would heal a lost change.
         for (var cache : caches) keys.forEach(cache::peek);
         until(() -> buses.stream().allMatch(MessageBus::connected));
         skip(15_000);

@@ -67,7 +67,7 @@ class CacheThreadsTest extends CacheFixture {
     void moreCallbacksThanThreadsMayAllJoinAGet() throws Exception {
         var cache = cache();
         holding = true;
-        var done = new CountDownLatch(SyncedCache.MAX_CALLBACKS * 4);
+        var done = new CountDownLatch(300);
         for (long i = done.getCount(); i > 0; i--) {
             String other = "other" + i;
             cache.get("a").thenRun(() -> cache.get(other).join()).thenRun(done::countDown);
@@ -97,7 +97,7 @@ class CacheThreadsTest extends CacheFixture {
         cleanups.add(0, () -> gate.complete(null));
         cache.onChange(change -> gate.join());
         holding = true;
-        for (int i = 0; i < SyncedCache.MAX_CALLBACKS; i++) cache.get("a").thenRun(gate::join);
+        for (int i = 0; i < 8; i++) cache.get("a").thenRun(gate::join);
         nextQuery();
         releaseAll();
         cache.update("a", () -> rows.put("a", "new")).join();
@@ -150,45 +150,32 @@ class CacheThreadsTest extends CacheFixture {
     }
 
     @Test
-    void closeWaitsWhileSavesMakeProgressEvenIfInterrupted() throws Exception {
+    void closeWaitsWhileSavesMakeProgressEvenIfInterrupted() {
         var cache = cache(options -> options.concurrency(1));
-        var gate = new Semaphore(0);
-        var updates = IntStream.range(0, 5)
-                .mapToObj(i -> cache.update("k" + i, gate::acquire))
+        var closer = Thread.currentThread();
+        // Together they take longer than the patience.
+        var updates = IntStream.range(0, 30)
+                .mapToObj(i -> cache.update("k" + i, () -> {
+                    if (i % 10 == 5) closer.interrupt();
+                    Thread.sleep(100);
+                }))
                 .toList();
-        var keptFlag = new CompletableFuture<Boolean>();
-        var closer = new Thread(() -> {
-            Thread.currentThread().interrupt();
-            cache.close();
-            keptFlag.complete(Thread.interrupted());
-        });
-        closer.start();
-        until(() -> closer.getState() == Thread.State.TIMED_WAITING);
-        for (var update : updates) {
-            until(gate::hasQueuedThreads);
-            skip(20_000);
-            // Once it has taken the flag, it looks at the time again.
-            closer.interrupt();
-            until(() -> !closer.isInterrupted() && closer.getState() == Thread.State.TIMED_WAITING);
-            gate.release();
-            update.join();
-        }
-        assertTrue(keptFlag.join());
+        closer.interrupt();
+        cache.close(Deadline.NEVER, 2000);
+        assertTrue(Thread.interrupted());
+        updates.forEach(CompletableFuture::join);
     }
 
     @Test
-    void closeGivesUpOnAHungSaveAndFailsThoseBehindIt() throws Exception {
+    void closeGivesUpOnAHungSaveAndFailsThoseBehindIt() {
         for (boolean limited : List.of(true, false)) {
             var cache = cache();
             var gate = new Semaphore(0);
             var hung = cache.update("a", gate::acquire);
             var behind = cache.update("a", () -> rows.put("a", "never"));
             until(gate::hasQueuedThreads);
-            var closer = new Thread(limited ? () -> cache.close(Duration.ofMillis(10)) : cache::close);
-            closer.start();
-            until(() -> closer.getState() == Thread.State.TIMED_WAITING);
-            skip(limited ? 10 : 30_000);
-            closer.join();
+            if (limited) cache.close(Duration.ofMillis(10));
+            else cache.close(Deadline.NEVER, 10);
             assertInstanceOf(InterruptedException.class, failure(hung));
             assertEquals(Code.CLOSED, code(behind));
             assertEquals(Map.of(), rows);
@@ -224,8 +211,8 @@ class CacheThreadsTest extends CacheFixture {
     }
 
     @Test
-    void aGivenExecutorRunsLoadsSavesListenersAndCallbacksAndIsLeftRunning() throws Exception {
-        ExecutorService pool = Executors.newFixedThreadPool(1, Threads.named("given"));
+    void aGivenExecutorRunsLoadsSavesAndListenersAndIsLeftRunning() throws Exception {
+        ExecutorService pool = Executors.newFixedThreadPool(1, Daemons.named("given"));
         cleanups.add(pool::shutdownNow);
         List<String> ran = new CopyOnWriteArrayList<>();
         Runnable note = () -> ran.add(Thread.currentThread().getName());
@@ -235,9 +222,9 @@ class CacheThreadsTest extends CacheFixture {
         }));
         cache.onChange(change -> note.run());
         holding = true;
-        cache.update("a", note::run).thenRun(note);
+        cache.update("a", note::run);
         nextQuery().finish();
-        until(() -> ran.size() == 4);
+        until(() -> ran.size() == 3);
         assertEquals(Set.of("given"), Set.copyOf(ran));
         cache.close();
         assertFalse(pool.isShutdown());

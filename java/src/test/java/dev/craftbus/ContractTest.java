@@ -32,6 +32,9 @@ abstract class ContractTest {
 
     abstract void becomes(Object expected, Supplier<?> actual);
 
+    /** A handler has thrown this on purpose. */
+    void expectFailure(Class<? extends Throwable> kind) {}
+
     MessageBus join(String id) {
         MessageBus bus = bus(id);
         bus.register().join();
@@ -66,6 +69,7 @@ abstract class ContractTest {
         assertTrue(hub.publish(new Message("t", "hub", "2")));
         for (String expected : List.of("first ", "last hub", "first 2", "last hub"))
             assertEquals(expected, seen.take());
+        expectFailure(NoClassDefFoundError.class);
         assertTrue(log.has("Handler for t failed") && log.has("Failed to publish t"));
     }
 

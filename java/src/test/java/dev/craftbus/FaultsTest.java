@@ -19,7 +19,7 @@ class FaultsTest {
                 Faults.explain(new ConnectException("Connection refused"), url),
                 Faults.explain(new SocketException("Connection reset"), url),
                 Faults.explain(new Handshake.Answer("HTTP/1.1 200 OK\r\n\r\n"), url),
-                new Relays(List.of(url), new Log(new TestLog().logger)).silence(false));
+                new Relays(List.of(url), new TestLog().asLog()).silence(false));
     }
 
     @Test

@@ -32,7 +32,7 @@ abstract class LeaseFixture extends RelayFixture {
     }
 
     final class Server {
-        final ExecutorService main = Executors.newSingleThreadExecutor(Threads.named("game"));
+        final ExecutorService main = Executors.newSingleThreadExecutor(Daemons.named("game"));
         final List<String> saved = new CopyOnWriteArrayList<>();
         final AtomicInteger loads = new AtomicInteger();
         final MessageBus bus;

@@ -30,11 +30,12 @@ class LeasePoolTest {
 
     private final Semaphore free = new Semaphore(2, true);
     private final DataSource source = stub(DataSource.class, method -> borrow());
-    private final LeasePool pool = new LeasePool(source, LIMIT_MS);
+    private final Log log = new TestLog().asLog();
+    private final LeasePool pool = new LeasePool(source, LIMIT_MS, log);
 
     @AfterEach
     void close() {
-        pool.close(1000);
+        pool.close(Deadline.in(1000));
     }
 
     @Test
@@ -82,13 +83,13 @@ class LeasePoolTest {
 
     @Test
     void leasesOnOnePoolShareItsQueueUntilTheLastHasClosed() {
-        LeasePool first = LeasePool.open(source), second = LeasePool.open(source);
+        LeasePool first = LeasePool.open(source, log), second = LeasePool.open(source, log);
         assertSame(first, second);
-        first.close(0);
+        first.close(Deadline.in(0));
         assertEquals(
                 "ran",
                 second.run(Kind.JOB, LIMIT_MS, (connection, result) -> "ran").join());
-        second.close(1000);
+        second.close(Deadline.in(1000));
         assertEquals(
                 Code.CLOSED,
                 RelayFixture.failure(second.run(Kind.JOB, LIMIT_MS, (connection, result) -> ""))

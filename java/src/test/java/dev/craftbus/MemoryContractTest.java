@@ -20,8 +20,7 @@ class MemoryContractTest extends ContractTest {
 
     @Override
     MessageBus bus(String id) {
-        return network.add(
-                network.builder(TestRelay.CHANNEL, id).logger(log.logger).build());
+        return network.builder(TestRelay.CHANNEL, id).logger(log.logger).build();
     }
 
     @Override
@@ -33,6 +32,11 @@ class MemoryContractTest extends ContractTest {
     void becomes(Object expected, Supplier<?> actual) {
         network.settle();
         assertEquals(expected, actual.get());
+    }
+
+    @Override
+    void expectFailure(Class<? extends Throwable> kind) {
+        assertThrows(kind, network::settle);
     }
 
     @Test

@@ -56,18 +56,18 @@ class MessageBusTest extends RelayFixture {
         hub.publish("block", "");
         assertEquals("blocked", seen.take());
 
-        for (int i = 0; i < Lane.MAX_WAITING + 10; i++) assertTrue(hub.publish("t", ""));
+        for (int i = 0; i < 100_000 + 10; i++) assertTrue(hub.publish("t", ""));
         assertTrue(failure(hub.request("game", "ping", "", Duration.ofSeconds(30)))
                 .getMessage()
                 .endsWith("too far behind"));
         assertEquals("pong", game.request("hub", "ping", "").join());
         release.countDown();
-        assertEquals("OVERFLOW after " + Lane.MAX_WAITING, seen.take());
+        assertEquals("OVERFLOW after 100000", seen.take());
     }
 
     @Test
     void anExecutorRunsHandlersInOrderEvenIfItHasManyThreadsOrRefusesOnce() throws Exception {
-        ExecutorService pool = Executors.newFixedThreadPool(4, Threads.named("given"));
+        ExecutorService pool = Executors.newFixedThreadPool(4, Daemons.named("given"));
         var refused = new AtomicBoolean();
         MessageBus game = join(builder("game").executor(work -> {
             if (!refused.getAndSet(true)) throw new RejectedExecutionException("not yet");
@@ -101,7 +101,7 @@ class MessageBusTest extends RelayFixture {
         game.respond("ping", request -> "pong");
         var first = other.request("game", "never", "", Duration.ofSeconds(30));
         other.request("game", "ping", "").join();
-        for (int i = 1; i < Answering.MAX_OWED; i++) hub.request("game", "never", "", Duration.ofMinutes(1));
+        for (int i = 1; i < 10_000; i++) hub.request("game", "never", "", Duration.ofMinutes(1));
         assertEquals(
                 "pong", hub.request("game", "ping", "", Duration.ofSeconds(30)).join());
         assertTrue(failure(first).getMessage().endsWith("10000 requests later"));
@@ -126,7 +126,7 @@ class MessageBusTest extends RelayFixture {
             CompletableFuture<String> unanswered = game.request("hub", "never", "");
             hub.publish("block", "");
             assertEquals("blocked", seen.take());
-            assertTrue(threadsSince(before).stream().anyMatch(name -> name.equals("craftbus-game-reader")));
+            assertTrue(threadsSince(before).stream().anyMatch(name -> name.equals("craftbus-game-bus-worker")));
 
             game.unregister();
             assertEquals(

@@ -51,7 +51,7 @@ class OutageTest {
 
     @Test
     void theWaitIsAQuarterOfTheOutageWhichOnlyALastingLinkEnds() {
-        var relays = new Relays(List.of(URI.create("ws://127.0.0.1:1")), new Log(new TestLog().logger));
+        var relays = new Relays(List.of(URI.create("ws://127.0.0.1:1")), new TestLog().asLog());
         assertWaits(100, relays, 0);
         assertWaits(1000, relays, 4000);
         assertWaits(3000, relays, 100_000);

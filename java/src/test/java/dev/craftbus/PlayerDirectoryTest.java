@@ -176,7 +176,7 @@ class PlayerDirectoryTest extends RelayFixture {
         bot.sees("move Notch hub from new");
         assertEquals(List.of(), List.copyOf(fresh.events));
         until(() -> Thread.getAllStackTraces().keySet().stream()
-                .noneMatch(thread -> thread.getName().equals("craftbus-new-players")));
+                .noneMatch(thread -> thread.getName().startsWith("craftbus-new-players")));
     }
 
     @Test
@@ -216,7 +216,12 @@ class PlayerDirectoryTest extends RelayFixture {
 
         route.set(Route.Fault.SWALLOWS_ALL);
         quit.run();
-        hub.bus.member().arrived.add(message -> hub.events.add(message.payload()));
+        hub.bus.member().watch(new Watcher() {
+            @Override
+            public void arrived(Message message) {
+                hub.events.add(message.payload());
+            }
+        });
         hub.players.add("s", "Steve");
         until(() -> hub.events.stream().anyMatch(event -> event.contains("\"Steve\"")));
         relay.kill();
@@ -274,7 +279,7 @@ class PlayerDirectoryTest extends RelayFixture {
             PlayerDirectory players = from.players;
             assertTrue(players.send(NOTCH, "msg", " on "));
             assertFalse(players.send("nobody", "msg", ""));
-            hub.sees(from.bus.serverId() + " on craftbus-hub-handlers");
+            hub.sees(from.bus.serverId() + " on craftbus-hub-bus-handlers");
             assertEquals(
                     from.bus.serverId(),
                     players.request(NOTCH, "who", "", PATIENCE).join());
@@ -308,7 +313,7 @@ class PlayerDirectoryTest extends RelayFixture {
         bot.players.add("b", "Bot");
         bot.players.send("bot", "block", "");
         bot.sees("join Bot bot", "blocked");
-        for (int i = 0; i < Lane.MAX_WAITING; i++) bot.players.send("bot", "t", "");
+        for (int i = 0; i < 100_000; i++) bot.players.send("bot", "t", "");
         assertFalse(bot.players.send("bot", "t", ""));
 
         hub.players.add(NOTCH, "Notch");

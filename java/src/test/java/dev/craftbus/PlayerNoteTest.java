@@ -19,7 +19,7 @@ class PlayerNoteTest {
 
     private static List<Integer> sizesOfParts(long age) {
         List<Row> rows = IntStream.range(0, 1000)
-                .mapToObj(i -> Row.of(new Claim(new Player("u" + i, "p" + i, "hub"), 1, PlayerThread.now() - age)))
+                .mapToObj(i -> Row.of(new Claim(new Player("u" + i, "p" + i, "hub"), 1, PlayerClaims.now() - age)))
                 .toList();
         return PlayerNote.inParts(rows).stream().map(List::size).toList();
     }

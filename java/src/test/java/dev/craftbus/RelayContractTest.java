@@ -40,7 +40,7 @@ class RelayContractTest extends ContractTest {
         routes.get(id).reset(Route.Fault.DOWN);
         fixture.buses.stream()
                 .filter(bus -> bus.serverId().equals(id))
-                .forEach(bus -> bus.active().orElseThrow().die());
+                .forEach(bus -> bus.member().die());
     }
 
     @Override

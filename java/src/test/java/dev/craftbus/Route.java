@@ -108,6 +108,6 @@ final class Route implements AutoCloseable {
     }
 
     private static void start(Runnable work) {
-        Threads.named("route").newThread(work).start();
+        Daemons.named("route").newThread(work).start();
     }
 }

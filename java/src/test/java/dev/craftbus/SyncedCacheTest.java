@@ -112,6 +112,22 @@ class SyncedCacheTest extends CacheFixture {
     }
 
     @Test
+    void aKeyThatHasChangedGoesAheadOfARereadThatIsUnderWay() throws Exception {
+        var cache = cache(options -> options.concurrency(1));
+        List<String> keys = new ArrayList<>(fill(cache, "k", 50));
+        holding = true;
+        cache.announceAll();
+        Query query = nextQuery();
+        for (int turn = 0; turn < 3; turn++) {
+            keys.removeAll(query.keys());
+            cache.announce(keys.get(0));
+            query.finish();
+            query = nextQuery();
+            assertEquals(keys.subList(0, 1), query.keys());
+        }
+    }
+
+    @Test
     void aCallerDoesNotWaitForBackgroundLoads() throws Exception {
         var cache = cache(options -> options.concurrency(2));
         fill(cache, "k", 5).forEach(key -> {
@@ -199,17 +215,13 @@ class SyncedCacheTest extends CacheFixture {
         cache.pin("pinned");
         cache.get("pinned").join();
         skip(60_000);
-        // This takes the only place, so no key's turn comes before the peek.
-        fill(cache, "busy", 1);
-        holding = true;
-        cache.announce("busy0");
-        nextQuery();
-        cache.announceAll();
+        fill(cache, "recent", 1);
         cache.peek("k2");
-        releaseAll();
-        until(() -> keysRead().contains("k2"));
+        cache.announceAll();
+        until(() -> keysRead().containsAll(List.of("pinned", "recent0")));
         assertEquals(
-                List.of("busy0", "k2", "pinned"), keysRead().stream().distinct().toList());
+                List.of("k2", "pinned", "recent0"),
+                keysRead().stream().distinct().toList());
         assertEquals(Optional.empty(), cache.peek("k0"));
     }
 
@@ -217,6 +229,7 @@ class SyncedCacheTest extends CacheFixture {
     void gapsInQuickSuccessionArePacedAndDropKeysThatNobodyAsksFor() throws Exception {
         var cache = batchedCache();
         fill(cache, "k", 2);
+        long began = Workers.now();
         for (int gap = 0; gap < 3; gap++) {
             cache.announceAll();
             awaitFresh(cache, "k1", "old");
@@ -230,12 +243,9 @@ class SyncedCacheTest extends CacheFixture {
         query.finish();
         overtaken.join();
         assertEquals("old", cache.get("k1").join());
-        // A re-read that is not put off begins within a second.
-        Thread.sleep(1200);
-        assertEquals(List.of("k1"), keysRead());
         assertEquals(stale(null), cache.peek("overtaken"));
-        skip(5000);
         until(() -> queries.size() > 1);
+        assertTrue(Workers.now() - began >= 5000, "The fourth re-read was not put off");
         assertEquals(List.of("k1", "overtaken"), keysRead());
         assertEquals(Optional.empty(), cache.peek("k0"));
     }

@@ -16,6 +16,10 @@ final class TestLog extends Handler {
         logger.addHandler(this);
     }
 
+    Log asLog() {
+        return new Log(logger, Observer.NONE);
+    }
+
     synchronized void await(String text) throws InterruptedException {
         while (!has(text)) wait();
     }

@@ -46,7 +46,7 @@ final class TestRelay implements AutoCloseable {
             Matcher ready = LINK_PORT.matcher(line);
             if (!ready.find()) continue;
             port = Integer.parseInt(ready.group(1));
-            Threads.named("relay-output")
+            Daemons.named("relay-output")
                     .newThread(() -> output.lines().count())
                     .start();
             return;

@@ -1,0 +1,45 @@
+package dev.craftbus;
+
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.CopyOnWriteArrayList;
+
+/** What a user has attached to a bus. It outlasts each registration. */
+final class Handlers {
+    final Listeners<Gap> gap;
+    final Listeners<Void> ready;
+    final Listeners<String> join;
+    final Listeners<String> leave;
+    final Map<String, MessageBus.AsyncRequestHandler> responders = new ConcurrentHashMap<>();
+    final List<Watcher> watchers = new CopyOnWriteArrayList<>();
+    private final Map<String, Listeners<Message>> subscribers = new ConcurrentHashMap<>();
+    private final Log log;
+
+    Handlers(Log log) {
+        this.log = log;
+        gap = new Listeners<>("A gap listener", log);
+        ready = new Listeners<>("A ready listener", log);
+        join = new Listeners<>("A join listener", log);
+        leave = new Listeners<>("A leave listener", log);
+    }
+
+    Runnable subscribe(String type, MessageBus.MessageHandler handler) {
+        return subscribers
+                .computeIfAbsent(Reserved.requireUserType(type), key -> new Listeners<>("Handler for " + key, log))
+                .add(handler::handle);
+    }
+
+    /** Null if there has never been one. */
+    Listeners<Message> subscribersOf(String type) {
+        return subscribers.get(type);
+    }
+
+    void arrived(Message message) {
+        for (Watcher watcher : watchers) watcher.arrived(message);
+    }
+
+    void doubted(String type) {
+        for (Watcher watcher : watchers) watcher.doubted(type);
+    }
+}
