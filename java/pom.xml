@@ -169,6 +169,7 @@
         <configuration>
           <doclint>all,-missing</doclint>
           <failOnWarnings>true</failOnWarnings>
+          <excludePackageNames>dev.craftbus.internal.*</excludePackageNames>
         </configuration>
         <executions>
           <execution>

@@ -1,5 +1,7 @@
 package dev.craftbus;
 
+import dev.craftbus.internal.base.Log;
+
 /** A failure with a stable code. Match on the code; the text may improve between releases. */
 public final class CraftbusException extends RuntimeException {
     private static final long serialVersionUID = 1;
@@ -35,11 +37,11 @@ public final class CraftbusException extends RuntimeException {
     private final Code code;
     private final boolean provisional;
 
-    CraftbusException(Code code, String message) {
+    public CraftbusException(Code code, String message) {
         this(code, message, false);
     }
 
-    CraftbusException(Code code, String message, boolean provisional) {
+    public CraftbusException(Code code, String message, boolean provisional) {
         super(Log.printable(message));
         this.code = code;
         this.provisional = provisional;

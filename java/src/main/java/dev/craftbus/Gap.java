@@ -1,7 +1,5 @@
 package dev.craftbus;
 
-import java.util.Arrays;
-
 /**
  * Messages may have been lost. Re-read what they would have named.
  *
@@ -26,15 +24,5 @@ public record Gap(Reason reason, String origin, String type) {
         ANNOUNCED,
         /** This member's handlers fell too far behind. */
         OVERFLOW
-    }
-
-    /** A reason from a later relay is still a gap. */
-    static Gap from(Control frame) {
-        String given = frame.text("reason", "").replace('-', '_');
-        Reason reason = Arrays.stream(Reason.values())
-                .filter(known -> known.name().equalsIgnoreCase(given))
-                .findAny()
-                .orElse(Reason.ANNOUNCED);
-        return new Gap(reason, frame.text("origin", ""), frame.text("type", ""));
     }
 }

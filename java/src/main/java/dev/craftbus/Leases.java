@@ -2,6 +2,9 @@ package dev.craftbus;
 
 import static java.util.Objects.requireNonNull;
 
+import dev.craftbus.internal.leases.Keeper;
+import dev.craftbus.internal.leases.LeaseOptions;
+import dev.craftbus.internal.leases.Rows;
 import java.sql.Connection;
 import java.time.Duration;
 import java.util.concurrent.CompletableFuture;
@@ -31,9 +34,9 @@ public final class Leases<V> implements AutoCloseable {
         void save(Connection transaction, String key, V value) throws Exception;
     }
 
-    private final LeaseKeeper<V> keeper;
+    private final Keeper<V> keeper;
 
-    private Leases(LeaseKeeper<V> keeper) {
+    private Leases(Keeper<V> keeper) {
         this.keeper = keeper;
     }
 
@@ -76,7 +79,7 @@ public final class Leases<V> implements AutoCloseable {
         private Save<V> save;
         private Executor executor;
         private long takeOverMs = 10_000;
-        private long checkEveryMs = LeaseRows.CHECK_MS;
+        private long checkEveryMs = Rows.CHECK_MS;
 
         private Builder(MessageBus bus, DataSource database, String name) {
             this.bus = bus;
@@ -126,7 +129,7 @@ public final class Leases<V> implements AutoCloseable {
             if (load == null || save == null || executor == null)
                 throw new IllegalStateException("Give load, save and executor");
             var options = new LeaseOptions<>(database, name, load, save, executor, takeOverMs, checkEveryMs);
-            return new Leases<>(new LeaseKeeper<>(bus.member(), options));
+            return new Leases<>(new Keeper<>(bus.member(), options));
         }
     }
 }

@@ -1,5 +1,10 @@
 package dev.craftbus;
 
+import dev.craftbus.internal.base.Deadline;
+import dev.craftbus.internal.bus.Member;
+import dev.craftbus.internal.memory.MemoryChannel;
+import dev.craftbus.internal.memory.Settling;
+import dev.craftbus.internal.socket.Transport;
 import java.time.Duration;
 import java.util.List;
 import java.util.Map;

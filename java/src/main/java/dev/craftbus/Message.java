@@ -16,7 +16,8 @@ import java.util.Objects;
  * @param payload null becomes ""
  */
 public record Message(String type, String origin, String payload) {
-    static final int MAX_BYTES = 30_000;
+    /** Of an encoded message. */
+    public static final int MAX_BYTES = 30_000;
 
     public Message {
         Objects.requireNonNull(type, "type");

@@ -1,5 +1,12 @@
 package dev.craftbus;
 
+import dev.craftbus.internal.base.Deadline;
+import dev.craftbus.internal.base.Observer;
+import dev.craftbus.internal.bus.Handlers;
+import dev.craftbus.internal.bus.Member;
+import dev.craftbus.internal.link.Identity;
+import dev.craftbus.internal.settings.Settings;
+import dev.craftbus.internal.socket.Transport;
 import java.time.Duration;
 import java.util.List;
 import java.util.Objects;

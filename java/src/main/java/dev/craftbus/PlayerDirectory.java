@@ -1,6 +1,13 @@
 package dev.craftbus;
 
 import dev.craftbus.CraftbusException.Code;
+import dev.craftbus.internal.base.Listeners;
+import dev.craftbus.internal.base.Log;
+import dev.craftbus.internal.base.Workers;
+import dev.craftbus.internal.bus.Member;
+import dev.craftbus.internal.players.Claims;
+import dev.craftbus.internal.players.Exchange;
+import dev.craftbus.internal.players.Movements;
 import java.time.Duration;
 import java.util.List;
 import java.util.Objects;
@@ -49,8 +56,8 @@ public final class PlayerDirectory implements AutoCloseable {
     private final Listeners<Player> join;
     private final Listeners<Move> move;
     private final Listeners<Player> leave;
-    private final PlayerClaims claims;
-    private final PlayerExchange exchange;
+    private final Claims claims;
+    private final Exchange exchange;
 
     /** @throws IllegalArgumentException for a bus that does not track members */
     public PlayerDirectory(MessageBus bus) {
@@ -62,10 +69,10 @@ public final class PlayerDirectory implements AutoCloseable {
         move = new Listeners<>("A listener for players who move", log);
         leave = new Listeners<>("A listener for players who leave", log);
         Workers workers = member.workers("players");
-        var movements = new PlayerMovements(
+        var movements = new Movements(
                 workers, player -> emit(join, player), moved -> emit(move, moved), player -> emit(leave, player));
-        claims = new PlayerClaims(movements::changed);
-        exchange = new PlayerExchange(member, claims, workers);
+        claims = new Claims(movements::changed);
+        exchange = new Exchange(member, claims, workers);
     }
 
     /** This server has the player, until the result is run. That does nothing once they have been added again. */

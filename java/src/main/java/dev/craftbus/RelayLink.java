@@ -1,10 +1,14 @@
 package dev.craftbus;
 
+import dev.craftbus.internal.socket.Fingerprints;
+import dev.craftbus.internal.socket.Handshake;
+import dev.craftbus.internal.socket.NetworkSocket;
+import dev.craftbus.internal.socket.Transport;
+import dev.craftbus.internal.socket.Urls;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.UncheckedIOException;
 import java.net.URI;
-import java.net.URISyntaxException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.security.GeneralSecurityException;
@@ -12,7 +16,6 @@ import java.security.KeyStore;
 import java.security.cert.Certificate;
 import java.security.cert.CertificateException;
 import java.security.cert.CertificateFactory;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
 import javax.net.ssl.SSLContext;
@@ -38,21 +41,11 @@ public final class RelayLink {
      * @throws IllegalArgumentException if either cannot be right. The message repeats neither
      */
     public static RelayLink to(String urls, String token) {
-        return new RelayLink(parseUrls(urls), parseToken(token), null);
+        return new RelayLink(Urls.parseAll(urls), parseToken(token), null);
     }
 
     Transport transport() {
         return new Transport(urls, dial -> NetworkSocket.open(dial, token, tls), true);
-    }
-
-    static List<URI> parseUrls(String urls) {
-        var parsed = new ArrayList<URI>();
-        for (String part : Objects.requireNonNullElse(urls, "").strip().split("\\s*,\\s*")) {
-            boolean bareHost = !parsed.isEmpty() && !part.contains("://");
-            parsed.add(parse(bareHost ? parsed.get(parsed.size() - 1).getScheme() + "://" + part : part));
-        }
-        if (parsed.isEmpty()) throw notAUrl();
-        return List.copyOf(parsed);
     }
 
     private static String parseToken(String token) {
@@ -98,29 +91,5 @@ public final class RelayLink {
     /** A link with TLS settings of your own, such as a client certificate. */
     public RelayLink withTls(SSLContext context) {
         return new RelayLink(urls, token, Objects.requireNonNull(context, "context"));
-    }
-
-    private static URI parse(String text) {
-        URI url;
-        try {
-            url = new URI(text);
-        } catch (URISyntaxException holdsTheText) {
-            throw notAUrl();
-        }
-        if (url.getRawAuthority() == null || !String.valueOf(url.getScheme()).matches("(?i)wss?")) throw notAUrl();
-        if (text.matches(".*[@?#].*")) {
-            throw new IllegalArgumentException("The link URL takes no credentials or query. Give the token separately");
-        }
-        if (url.getHost() == null && url.getRawAuthority().contains("_")) {
-            throw new IllegalArgumentException(
-                    "Java allows no underscore in a host name. Give the relay an alias without one, or use its address");
-        }
-        if (url.getHost() == null || url.getPort() > 0xffff) throw notAUrl();
-        return url;
-    }
-
-    private static IllegalArgumentException notAUrl() {
-        return new IllegalArgumentException(
-                "The relay's address must be a URL such as ws://127.0.0.1:25580, or wss:// for TLS");
     }
 }

@@ -3,6 +3,17 @@ package dev.craftbus;
 import static java.util.Objects.requireNonNull;
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
+import dev.craftbus.internal.base.Deadline;
+import dev.craftbus.internal.base.GivenExecutor;
+import dev.craftbus.internal.base.Log;
+import dev.craftbus.internal.base.Workers;
+import dev.craftbus.internal.bus.Member;
+import dev.craftbus.internal.cache.Announcer;
+import dev.craftbus.internal.cache.CacheListeners;
+import dev.craftbus.internal.cache.CacheOptions;
+import dev.craftbus.internal.cache.Loads;
+import dev.craftbus.internal.cache.Saves;
+import dev.craftbus.internal.wire.Reserved;
 import java.time.Duration;
 import java.util.Collections;
 import java.util.List;
@@ -61,9 +72,9 @@ public final class SyncedCache<V> implements AutoCloseable {
     private final Workers workers;
     private final Semaphore unanswered = new Semaphore(MAX_UNANSWERED);
     private final CacheListeners<V> listeners;
-    private final CacheLoader<V> loader;
-    private final CacheAnnouncer announcer;
-    private final CacheSaves saves;
+    private final Loads<V> loader;
+    private final Announcer announcer;
+    private final Saves saves;
     private final List<Runnable> subscriptions;
     private final AtomicBoolean closing = new AtomicBoolean();
 
@@ -75,9 +86,9 @@ public final class SyncedCache<V> implements AutoCloseable {
                 ? workers::blocking
                 : new GivenExecutor(given, GivenExecutor.IfLate.RUN_ON_OWN_THREAD, workers, log);
         listeners = new CacheListeners<>(type, executor, log);
-        loader = new CacheLoader<>(member, options, workers, executor, listeners);
-        announcer = new CacheAnnouncer(member, type, workers);
-        saves = new CacheSaves(options.concurrency(), executor, announcer, log);
+        loader = new Loads<>(member, options, workers, executor, listeners);
+        announcer = new Announcer(member, type, workers);
+        saves = new Saves(options.concurrency(), executor, announcer, log);
         subscriptions = List.of(member.watch(loader), member.watch(announcer));
     }
 

@@ -78,8 +78,14 @@ class CacheKeysTest extends CacheFixture {
         }
     }
 
-    private List<String> loadBoth(BiPredicate<String, String> collation) throws Exception {
-        return CacheKeys.load(where(collation), List.of("Alex", "alex"));
+    /** The re-read after a gap puts both in one batch. */
+    private List<String> loadBoth(BiPredicate<String, String> collation) {
+        var cache = cache(options -> options.loadMany(where(collation)));
+        var keys = List.of("Alex", "alex");
+        keys.forEach(key -> cache.get(key).join());
+        cache.announceAll();
+        until(() -> keys.stream().noneMatch(key -> cache.peek(key).orElseThrow().stale()));
+        return keys.stream().map(key -> cache.peek(key).orElseThrow().value()).toList();
     }
 
     private SyncedCache.Loader<List<String>, Map<String, String>> where(BiPredicate<String, String> collation) {

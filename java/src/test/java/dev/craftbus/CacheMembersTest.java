@@ -3,6 +3,8 @@ package dev.craftbus;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import dev.craftbus.internal.base.Workers;
+import dev.craftbus.internal.bus.Watcher;
 import java.io.IOException;
 import java.net.URI;
 import java.net.http.HttpClient;

@@ -8,6 +8,7 @@ import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import dev.craftbus.CraftbusException.Code;
+import dev.craftbus.internal.base.Deadline;
 import java.time.Duration;
 import java.util.HashSet;
 import java.util.List;

@@ -2,6 +2,7 @@ package dev.craftbus;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
 
+import dev.craftbus.internal.leases.Rows;
 import java.nio.file.Path;
 import java.sql.Connection;
 import java.sql.DriverManager;
@@ -23,7 +24,7 @@ import org.sqlite.SQLiteDataSource;
 import org.sqlite.jdbc4.JDBC4Connection;
 
 /** Game servers that lease players' items, over one SQLite file and the real relay. */
-abstract class LeaseFixture extends RelayFixture {
+public abstract class LeaseFixture extends RelayFixture {
     /** Past any test's time, so that a hand-over which ends has not waited for it. */
     static final long NEVER_MS = 600_000;
 
@@ -43,7 +44,7 @@ abstract class LeaseFixture extends RelayFixture {
         volatile Step onCommitted = () -> {};
 
         Server(RelayLink link, String id, long takeOverMs) {
-            this(link, id, takeOverMs, LeaseRows.CHECK_MS);
+            this(link, id, takeOverMs, Rows.CHECK_MS);
         }
 
         /** As in a Paper plugin, the game's thread runs the bus's handlers too. */
@@ -155,7 +156,7 @@ abstract class LeaseFixture extends RelayFixture {
         }
     }
 
-    static void until(Callable<Boolean> condition) throws Exception {
+    public static void until(Callable<Boolean> condition) throws Exception {
         while (!condition.call()) Thread.sleep(5);
     }
 

@@ -8,6 +8,7 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import dev.craftbus.CraftbusException.Code;
 import dev.craftbus.PlayerDirectory.Player;
+import dev.craftbus.internal.bus.Watcher;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Collections;
@@ -27,6 +28,7 @@ import org.junit.jupiter.api.Test;
 
 class PlayerDirectoryTest extends RelayFixture {
     private static final UUID NOTCH = UUID.fromString("069a79f4-44e9-4726-a5be-fca90e38aaf5");
+    private static final String NOTES = "craftbus.players";
     private static final String CHANGE = "{\"op\":\"change\",\"run\":\"r\",\"version\":1,\"rows\":[%s]}";
 
     private final List<Server> servers = new ArrayList<>();
@@ -150,7 +152,7 @@ class PlayerDirectoryTest extends RelayFixture {
         var answered = new CountDownLatch(2);
         old.players.add("a", "Alex");
         bot.sees("join Alex hub");
-        old.bus.subscribe(PlayerNote.TYPE, note -> {
+        old.bus.subscribe(NOTES, note -> {
             if (note.payload().contains("\"ask\"")) answered.countDown();
         });
         server("hub").players.add(NOTCH, "Notch");
@@ -165,12 +167,12 @@ class PlayerDirectoryTest extends RelayFixture {
         Server bot = server("bot");
         MessageBus hub = join(builder("hub"));
         String aMinuteOld = CHANGE.formatted("[\"" + NOTCH + "\",\"Notch\",5,60000]");
-        hub.send("bot", PlayerNote.TYPE, aMinuteOld);
+        hub.send("bot", NOTES, aMinuteOld);
         bot.sees("join Notch hub");
         var fresh = new Server(builder("new"));
         fresh.players.add(NOTCH, "Notch");
         fresh.start();
-        hub.send("new", PlayerNote.TYPE, aMinuteOld);
+        hub.send("new", NOTES, aMinuteOld);
         bot.sees("move Notch new from hub");
         fresh.players.close();
         bot.sees("move Notch hub from new");
@@ -195,7 +197,7 @@ class PlayerDirectoryTest extends RelayFixture {
     void aRunThatDoesNotAnswerGivesWayToItsServersNext() throws Exception {
         Server bot = server("bot");
         MessageBus hub = join(builder("hub"));
-        hub.publish(PlayerNote.TYPE, CHANGE.formatted("[\"u\",\"Ghost\",1,0]"));
+        hub.publish(NOTES, CHANGE.formatted("[\"u\",\"Ghost\",1,0]"));
         bot.sees("join Ghost hub");
         try (var next = new PlayerDirectory(hub)) {
             next.add(NOTCH, "Notch");
@@ -333,12 +335,12 @@ class PlayerDirectoryTest extends RelayFixture {
         assertThrows(IllegalArgumentException.class, () -> new PlayerDirectory(untracked));
         Server hub = server("hub"), other = server("other");
         assertThrows(IllegalArgumentException.class, () -> hub.players.add(NOTCH, ""));
-        untracked.publish(PlayerNote.TYPE, CHANGE.formatted("[\"u\",\"Ghost\",1,0]"));
+        untracked.publish(NOTES, CHANGE.formatted("[\"u\",\"Ghost\",1,0]"));
         untracked.unregister();
         var notes = new ArrayList<>(List.of("", "null", "{}", "{\"x\":" + "[".repeat(20_000)));
         for (String row : List.of("[]", "[\"u\",7,1,0]", "[\"u\",\"n\"]", "[\"u\",\"n\",1.5,0]", "[\"u\",\"n\",1,-1]"))
             notes.add(CHANGE.formatted(row));
-        notes.forEach(note -> other.bus.publish(PlayerNote.TYPE, note));
+        notes.forEach(note -> other.bus.publish(NOTES, note));
         other.players.add(NOTCH, "Notch");
         hub.sees("join Notch other");
         assertEquals(Collections.nCopies(notes.size(), "Discarded a malformed player list from other"), log.lines);

@@ -13,7 +13,7 @@ import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
 
 /** A real relay for each test, and buses and routes to it that are closed afterwards. */
-abstract class RelayFixture {
+public abstract class RelayFixture {
     static final Duration PATIENCE = Duration.ofSeconds(30);
 
     final TestLog log = new TestLog();
@@ -53,7 +53,7 @@ abstract class RelayFixture {
         return bus;
     }
 
-    static CraftbusException failure(CompletableFuture<?> future) {
+    public static CraftbusException failure(CompletableFuture<?> future) {
         return assertInstanceOf(
                 CraftbusException.class,
                 assertThrows(CompletionException.class, future::join).getCause());

@@ -9,7 +9,9 @@ import static org.junit.jupiter.api.Assertions.assertNotNull;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import dev.craftbus.internal.settings.Settings;
 import java.io.IOException;
+import java.io.StringReader;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.security.KeyStore;
@@ -64,16 +66,16 @@ class SettingsTest {
 
     @Test
     void aWindowsPathSurvivesWhetherItWasTypedOrAProgramEscapedIt() throws IOException {
-        for (String path : List.of("C:\\users\\new\\tls é\\root.pem", "\\\\nas\\certs\\ca.pem", "certs\\")) {
-            Files.writeString(file, "ca-file=" + path + "\nurl=ws://a:1\n");
-            var expected = Map.of("ca-file", path, "url", "ws://a:1");
-            assertEquals(expected, SettingsFile.read(file));
+        for (String path : List.of("C:\\users\\new\\tls 1\\root.pem", "\\\\nas\\certs\\ca.pem", "certs\\")) {
+            String tried = "Cannot read the CA file " + file.resolveSibling(path);
+            fails("ca-file=" + path + "\n" + PLAIN, Map.of(), tried);
             var properties = new Properties();
-            properties.putAll(expected);
+            properties.load(new StringReader(PLAIN));
+            properties.put("ca-file", path);
             try (var output = Files.newOutputStream(file)) {
                 properties.store(output, null);
             }
-            assertEquals(expected, SettingsFile.read(file));
+            fails(null, Map.of(), tried);
         }
     }
 

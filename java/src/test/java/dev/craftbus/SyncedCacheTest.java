@@ -6,6 +6,8 @@ import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import dev.craftbus.SyncedCache.Change;
+import dev.craftbus.internal.base.Workers;
+import dev.craftbus.internal.wire.Reserved;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;

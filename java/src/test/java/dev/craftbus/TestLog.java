@@ -1,5 +1,7 @@
 package dev.craftbus;
 
+import dev.craftbus.internal.base.Log;
+import dev.craftbus.internal.base.Observer;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.logging.Handler;
@@ -7,16 +9,16 @@ import java.util.logging.LogRecord;
 import java.util.logging.Logger;
 
 /** A logger whose lines a test can wait for. */
-final class TestLog extends Handler {
+public final class TestLog extends Handler {
     final Logger logger = Logger.getAnonymousLogger();
     final List<String> lines = new CopyOnWriteArrayList<>();
 
-    TestLog() {
+    public TestLog() {
         logger.setUseParentHandlers(false);
         logger.addHandler(this);
     }
 
-    Log asLog() {
+    public Log asLog() {
         return new Log(logger, Observer.NONE);
     }
 

@@ -9,6 +9,7 @@ import com.google.gson.Gson;
 import com.google.gson.JsonArray;
 import com.google.gson.JsonElement;
 import com.google.gson.JsonObject;
+import dev.craftbus.internal.wire.Batches;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.file.Files;

@@ -1,4 +1,0 @@
-package dev.craftbus;
-
-/** A request handler of the library's own. It runs on the link's thread, ahead of the user's, and so must not wait. */
-interface UrgentHandler extends MessageBus.AsyncRequestHandler {}

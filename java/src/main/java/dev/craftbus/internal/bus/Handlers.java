@@ -1,0 +1,51 @@
+package dev.craftbus.internal.bus;
+
+import dev.craftbus.Gap;
+import dev.craftbus.Message;
+import dev.craftbus.MessageBus;
+import dev.craftbus.internal.base.Listeners;
+import dev.craftbus.internal.base.Log;
+import dev.craftbus.internal.wire.Reserved;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.CopyOnWriteArrayList;
+
+/** What a user has attached to a bus. It outlasts each registration. */
+public final class Handlers {
+    public final Listeners<Gap> gap;
+    public final Listeners<Void> ready;
+    public final Listeners<String> join;
+    public final Listeners<String> leave;
+    final Map<String, MessageBus.AsyncRequestHandler> responders = new ConcurrentHashMap<>();
+    final List<Watcher> watchers = new CopyOnWriteArrayList<>();
+    private final Map<String, Listeners<Message>> subscribers = new ConcurrentHashMap<>();
+    private final Log log;
+
+    Handlers(Log log) {
+        this.log = log;
+        gap = new Listeners<>("A gap listener", log);
+        ready = new Listeners<>("A ready listener", log);
+        join = new Listeners<>("A join listener", log);
+        leave = new Listeners<>("A leave listener", log);
+    }
+
+    public Runnable subscribe(String type, MessageBus.MessageHandler handler) {
+        return subscribers
+                .computeIfAbsent(Reserved.requireUserType(type), key -> new Listeners<>("Handler for " + key, log))
+                .add(handler::handle);
+    }
+
+    /** Null if there has never been one. */
+    Listeners<Message> subscribersOf(String type) {
+        return subscribers.get(type);
+    }
+
+    void arrived(Message message) {
+        for (Watcher watcher : watchers) watcher.arrived(message);
+    }
+
+    void doubted(String type) {
+        for (Watcher watcher : watchers) watcher.doubted(type);
+    }
+}

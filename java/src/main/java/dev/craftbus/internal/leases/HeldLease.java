@@ -1,0 +1,271 @@
+package dev.craftbus.internal.leases;
+
+import static java.util.Objects.requireNonNull;
+import static java.util.concurrent.TimeUnit.MILLISECONDS;
+
+import dev.craftbus.CraftbusException;
+import dev.craftbus.CraftbusException.Code;
+import dev.craftbus.Lease;
+import dev.craftbus.internal.base.Backoff;
+import dev.craftbus.internal.base.GivenExecutor;
+import dev.craftbus.internal.base.Lane;
+import dev.craftbus.internal.base.Log;
+import dev.craftbus.internal.base.Workers;
+import dev.craftbus.internal.leases.Rows.Answer;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
+import java.util.logging.Level;
+
+/** A lease, from its load to its end. The lock of the holdings guards its state. */
+final class HeldLease<V> implements Lease<V> {
+    private static final long SOURCE_MS = 30_000;
+    private static final long MAX_RETRY_MS = 4000;
+
+    private enum State {
+        HELD,
+        /** A newcomer has asked, and the final snapshot waits for the source's thread. */
+        WANTED,
+        FINISHING,
+        /** The final snapshot has failed, and another waits for the source's thread. */
+        OWING,
+        ENDED
+    }
+
+    final long token;
+    /** Once it has ended, why its data was not saved, or may not have been. */
+    volatile CraftbusException unsaved;
+
+    private final Holdings<V> holdings;
+    private final Workers workers;
+    private final Log log;
+    private final long takeOverMs;
+    private final Lane game;
+    private final String key;
+    private final String id;
+    private final Transactions<V> writes;
+    private final String what;
+    private final CompletableFuture<Void> released = new CompletableFuture<>();
+    private final CompletableFuture<End> ended = new CompletableFuture<>();
+
+    private volatile State state = State.HELD;
+    private volatile V value;
+    private Source<? extends V> source;
+    /** The way to the thread on which a hand-over may ask the source. */
+    private Lane lane;
+
+    private volatile CompletableFuture<V> newest;
+    /** Why the final save last failed. */
+    private volatile Throwable failure;
+
+    HeldLease(Parts<V> parts, String key, String id, long token, V value) {
+        this.key = key;
+        this.id = id;
+        this.token = token;
+        this.value = value;
+        holdings = parts.holdings();
+        workers = parts.workers();
+        log = parts.log();
+        lane = game = parts.game();
+        LeaseOptions<V> options = parts.options();
+        takeOverMs = options.takeOverMs();
+        what = options.describe(key);
+        writes = new Transactions<>(parts, key, id, token);
+    }
+
+    /** A hand-over that the lane refuses is offered again at the next check. */
+    static Lane laneOn(Executor executor, Workers workers, Log log) {
+        return new Lane(new GivenExecutor(executor, GivenExecutor.IfLate.ASK_AGAIN, workers, log), () -> {});
+    }
+
+    @Override
+    public String key() {
+        return key;
+    }
+
+    @Override
+    public V value() {
+        return value;
+    }
+
+    @Override
+    public void value(V next) {
+        value = next;
+    }
+
+    @Override
+    public boolean held() {
+        State now = state;
+        return now == State.HELD || now == State.WANTED;
+    }
+
+    @Override
+    public void source(Source<? extends V> next) {
+        setSource(game, next);
+    }
+
+    @Override
+    public void source(Executor executor, Source<? extends V> next) {
+        setSource(laneOn(requireNonNull(executor, "executor"), workers, log), next);
+    }
+
+    @Override
+    public CompletableFuture<Void> save() {
+        var snapshot = new CompletableFuture<V>();
+        CompletableFuture<Void> saved;
+        Source<? extends V> asked;
+        synchronized (holdings) {
+            if (!held()) return CompletableFuture.failedFuture(lost());
+            newest = snapshot;
+            asked = source;
+            saved = writes.save(snapshot).thenAccept(isWritten -> {
+                if (isWritten) return;
+                end(Reason.LOST);
+                throw lost();
+            });
+        }
+        ask(asked, snapshot, false);
+        return workers.forUser(saved);
+    }
+
+    @Override
+    public CompletableFuture<Void> release() {
+        finishHere();
+        return workers.forUser(released);
+    }
+
+    @Override
+    public CompletableFuture<End> ended() {
+        return workers.forUser(ended);
+    }
+
+    /** Takes the final snapshot on this thread, if one is still needed. */
+    void finishHere() {
+        finish(Reason.RELEASED, null);
+    }
+
+    /** Needs the lock. Completes once the lease has ended. */
+    CompletableFuture<?> handOver() {
+        if (state == State.HELD && askInLane()) state = State.WANTED;
+        return ended;
+    }
+
+    /** Needs the lock. What a newcomer is told while the lease has not ended. */
+    Answer answer() {
+        boolean hasSnapshot = state == State.FINISHING && newest != null && newest.isDone();
+        return hasSnapshot && failure == null ? Answer.SAVING : Answer.STALLED;
+    }
+
+    /** For a lease that its caller never got. A row that stays taken makes the next newcomer wait. */
+    void abandon() {
+        synchronized (holdings) {
+            if (!held()) return;
+            state = State.FINISHING;
+        }
+        writes.free().whenComplete((freed, error) -> end(Reason.RELEASED));
+    }
+
+    private void setSource(Lane nextLane, Source<? extends V> next) {
+        synchronized (holdings) {
+            source = requireNonNull(next, "source");
+            lane = nextLane;
+            if (state == State.WANTED || state == State.OWING) askInLane();
+            if (held()) return;
+        }
+        try {
+            next.snapshot(true);
+        } catch (Exception error) {
+            log.unheard("The source of " + what + " failed", error);
+        }
+    }
+
+    private boolean askInLane() {
+        Lane asked = lane;
+        return asked.offer(() -> finish(Reason.HANDED_OVER, asked), 0);
+    }
+
+    /** {@code from} is the lane that runs this, or null. A lane that the source has since left must not ask it. */
+    private void finish(Reason reason, Lane from) {
+        var snapshot = new CompletableFuture<V>();
+        boolean isFirst;
+        Source<? extends V> asked;
+        synchronized (holdings) {
+            isFirst = held();
+            if ((!isFirst && state != State.OWING) || (from != null && from != lane)) return;
+            state = State.FINISHING;
+            newest = snapshot;
+            asked = source;
+        }
+        if (isFirst) saveFinal(reason, Workers.now(), 0);
+        ask(asked, snapshot, true);
+    }
+
+    private void ask(Source<? extends V> asked, CompletableFuture<V> snapshot, boolean last) {
+        snapshot.orTimeout(SOURCE_MS, MILLISECONDS);
+        try {
+            V taken = asked == null ? value : asked.snapshot(last);
+            if (asked != null && snapshot == newest) value = taken;
+            snapshot.complete(taken);
+        } catch (Throwable error) {
+            snapshot.completeExceptionally(error);
+        }
+    }
+
+    private void saveFinal(Reason reason, long began, int failures) {
+        if (state == State.ENDED) return;
+        writes.saveFinal(newest).whenComplete((isWritten, error) -> {
+            if (error != null) retry(reason, began, failures, Log.causeOf(error));
+            else if (isWritten) end(reason);
+            else endUnsaved();
+        });
+    }
+
+    /** Only closing gives up on a final save, since the next owner would load older data. */
+    private void retry(Reason reason, long began, int failures, Throwable error) {
+        failure = error;
+        if (failures == 0) log.warn("The final save of " + what + " failed. Trying again", error);
+        // A commit that may have landed is looked into at once, before a newcomer's take hides the evidence.
+        if (failures == 0 && writes.mayHaveCommitted) saveFinal(reason, began, 1);
+        else if (holdings.isOutOfTime(takeOverMs)) endUnsaved();
+        else {
+            if (Workers.now() - began >= takeOverMs) released.completeExceptionally(failed());
+            synchronized (holdings) {
+                if (state == State.FINISHING && newest.isCompletedExceptionally() && askInLane()) {
+                    state = State.OWING;
+                    holdings.wakeCloser();
+                }
+            }
+            workers.after(Backoff.millis(failures, MAX_RETRY_MS), () -> saveFinal(reason, began, failures + 1));
+        }
+    }
+
+    private void endUnsaved() {
+        end(writes.mayHaveCommitted ? Reason.UNKNOWN : Reason.LOST);
+    }
+
+    private void end(Reason reason) {
+        synchronized (holdings) {
+            if (state == State.ENDED) return;
+            state = State.ENDED;
+            if (reason == Reason.LOST || reason == Reason.UNKNOWN) unsaved = failure == null ? lost() : failed();
+            holdings.drop(id, this);
+        }
+        if (unsaved == null) released.complete(null);
+        else {
+            String lost = "Lost the lease of " + what + ", and with it all that was not saved";
+            log.at(Level.SEVERE, reason == Reason.LOST ? lost : unsaved.getMessage());
+            released.completeExceptionally(unsaved);
+        }
+        ended.complete(new End(reason, unsaved == null ? null : failure));
+    }
+
+    private CraftbusException lost() {
+        return new CraftbusException(Code.LEASE_LOST, "This server no longer holds the lease of " + what);
+    }
+
+    private CraftbusException failed() {
+        Code code = writes.mayHaveCommitted ? Code.SAVE_UNKNOWN : Code.SAVE_FAILED;
+        String outcome = code == Code.SAVE_UNKNOWN ? " may or may not have landed: " : " failed: ";
+        String why = "The final save of " + what + outcome + Log.reasonOf(failure);
+        return (CraftbusException) new CraftbusException(code, why).initCause(failure);
+    }
+}

@@ -1,0 +1,12 @@
+package dev.craftbus.internal.leases;
+
+import dev.craftbus.internal.base.Lane;
+import dev.craftbus.internal.base.Log;
+import dev.craftbus.internal.base.Workers;
+
+/**
+ * What the claims and leases of one name share.
+ *
+ * @param game the way to the builder's executor
+ */
+record Parts<V>(LeaseOptions<V> options, Holdings<V> holdings, Store store, Workers workers, Lane game, Log log) {}
