@@ -76,8 +76,8 @@
         <artifactId>maven-surefire-plugin</artifactId>
         <version>3.6.1</version>
         <configuration>
-          <!-- The tests end before the optimising compiler pays off. -->
-          <argLine>-XX:TieredStopAtLevel=1</argLine>
+          <!-- The tests end before the optimising compiler pays off, and look up no name beyond their own file. -->
+          <argLine>-XX:TieredStopAtLevel=1 -Djdk.net.hosts.file=src/test/resources/hosts</argLine>
           <!-- Each test starts a relay, which would first read the machine's extra certificates. -->
           <excludedEnvironmentVariables>NODE_EXTRA_CA_CERTS</excludedEnvironmentVariables>
           <!-- These tests run on the oldest Gson that is supported, and the interop tests on the newest. -->

@@ -1,10 +1,12 @@
 package dev.craftbus;
 
 import dev.craftbus.internal.base.Deadline;
+import dev.craftbus.internal.base.Log;
 import dev.craftbus.internal.base.Observer;
 import dev.craftbus.internal.bus.Handlers;
 import dev.craftbus.internal.bus.Member;
 import dev.craftbus.internal.link.Identity;
+import dev.craftbus.internal.memory.MemoryChannel;
 import dev.craftbus.internal.settings.Settings;
 import dev.craftbus.internal.socket.Transport;
 import java.time.Duration;
@@ -82,7 +84,11 @@ public final class MessageBus implements AutoCloseable {
         }
 
         public MessageBus build() {
-            return new MessageBus(this);
+            var bus = new MessageBus(this);
+            if (!transport.hasOthers())
+                logger.info(Log.printable("There is no " + Settings.FILE.toAbsolutePath() + ", so " + channel
+                        + " runs on this server alone. To join a network, make that file with craftbus pair"));
+            return bus;
         }
     }
 
@@ -113,7 +119,20 @@ public final class MessageBus implements AutoCloseable {
      */
     public static Builder configured(String channel) {
         var settings = new Settings(Settings.FILE, System.getenv());
-        return builder(settings.link, channel, settings.serverId);
+        return builder(settings.link(), channel, settings.serverId());
+    }
+
+    /**
+     * Like {@link #configured}, for a plugin that may also run on a single server. With no {@code craftbus.properties} and
+     * none of its variables, the bus has the id {@code alone} and no other members, and logs one line. Caches, the
+     * directory and leases work on it as on any other.
+     *
+     * @throws IllegalStateException if there are settings, and one is missing or wrong
+     */
+    public static Builder configuredOrAlone(String channel) {
+        if (!new Settings(Settings.FILE, System.getenv()).areAbsent()) return configured(channel);
+        return new Builder(
+                MemoryChannel.transport(MemoryChannel::new, false), channel, "alone", member -> Observer.NONE);
     }
 
     /**

@@ -1,15 +1,15 @@
 package dev.craftbus;
 
+import dev.craftbus.internal.base.PlainFile;
 import dev.craftbus.internal.socket.Fingerprints;
 import dev.craftbus.internal.socket.Handshake;
 import dev.craftbus.internal.socket.NetworkSocket;
 import dev.craftbus.internal.socket.Transport;
 import dev.craftbus.internal.socket.Urls;
+import java.io.ByteArrayInputStream;
 import java.io.IOException;
-import java.io.InputStream;
 import java.io.UncheckedIOException;
 import java.net.URI;
-import java.nio.file.Files;
 import java.nio.file.Path;
 import java.security.GeneralSecurityException;
 import java.security.KeyStore;
@@ -23,6 +23,8 @@ import javax.net.ssl.TrustManagerFactory;
 
 /** Where the relays are, and how to be let in. It holds no connection, so buses can share one. */
 public final class RelayLink {
+    private static final int MAX_CA_KIB = 4096;
+
     final List<URI> urls;
     final String token;
     /** Null for the JVM's default. */
@@ -58,7 +60,8 @@ public final class RelayLink {
 
     /** A link that trusts the certificates in a PEM file, and no others: your own CA, or a self-signed relay. */
     public RelayLink trusting(Path caFile) {
-        try (InputStream pem = Files.newInputStream(caFile)) {
+        try {
+            var pem = new ByteArrayInputStream(PlainFile.read(caFile, MAX_CA_KIB));
             var store = KeyStore.getInstance(KeyStore.getDefaultType());
             store.load(null, null);
             for (Certificate ca : CertificateFactory.getInstance("X.509").generateCertificates(pem)) {
@@ -71,7 +74,7 @@ public final class RelayLink {
             context.init(null, trust.getTrustManagers(), null);
             return withTls(context);
         } catch (IOException error) {
-            throw new UncheckedIOException("Cannot read the CA file " + caFile, error);
+            throw new UncheckedIOException("Cannot read the CA file " + caFile + ": " + PlainFile.why(error), error);
         } catch (GeneralSecurityException error) {
             throw new IllegalArgumentException(caFile + " does not hold a PEM certificate", error);
         }

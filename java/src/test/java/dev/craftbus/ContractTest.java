@@ -177,6 +177,17 @@ abstract class ContractTest {
     }
 
     @Test
+    void aSendOrARequestToItsOwnIdIsDeliveredHere() {
+        MessageBus hub = join("hub");
+        hub.subscribe("t", message -> seen.add(message.origin() + " " + message.payload()));
+        hub.respond("q", request -> request.origin() + request.payload());
+        assertTrue(hub.send("hub", "t", "own"));
+        assertEquals("hub?", hub.request("hub", "q", "?").join());
+        assertEquals(List.of("hub own"), List.copyOf(seen));
+        assertEquals(Code.NO_HANDLER, failure(hub.request("hub", "other", "")).code());
+    }
+
+    @Test
     void cachesFollowEachOther() {
         try (var here = cache(join("hub"), "hat");
                 var there = cache(join("game"), "hat")) {

@@ -14,6 +14,8 @@ import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
 import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.junit.jupiter.api.Test;
 import org.sqlite.SQLiteDataSource;
@@ -42,6 +44,31 @@ class LeasesTest extends LeaseFixture {
         lease.release().join();
         assertEquals(List.of("shield", "2 2"), List.of(stored("alex"), row()));
         assertFalse(log.has("items"));
+    }
+
+    @Test
+    void aSourceWithItsOwnExecutorIsAskedThereEvenIfTheHandOverBeganBeforeIt() throws Exception {
+        Server hub = server("hub"), game = server("game");
+        ExecutorService region = Executors.newSingleThreadExecutor(Daemons.named("region"));
+        Lease.Source<String> source = last -> "from " + Thread.currentThread().getName();
+        hub.leases.acquire("sam").join().source(region, source);
+        Lease<String> late = hub.acquire();
+        var stalled = hub.stall();
+        assertEquals("from region", game.leases.acquire("sam").join().value());
+
+        var busy = new CompletableFuture<Void>();
+        region.execute(busy::join);
+        var next = game.leases.acquire("alex");
+        until(() -> !query("SELECT stalled FROM craftbus_lease_answers WHERE key = 'alex'")
+                .equals("0"));
+        late.source(region, source);
+        stalled.complete(null);
+        int answers = Integer.parseInt(query("SELECT sum(stalled) FROM craftbus_lease_answers"));
+        until(() -> next.isDone()
+                || Integer.parseInt(query("SELECT sum(stalled) FROM craftbus_lease_answers")) > answers + 1);
+        busy.complete(null);
+        assertEquals("from region", next.join().value());
+        region.shutdown();
     }
 
     @Test

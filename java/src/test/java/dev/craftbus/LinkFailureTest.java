@@ -2,14 +2,18 @@ package dev.craftbus;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import dev.craftbus.CraftbusException.Code;
 import java.io.IOException;
 import java.net.InetAddress;
+import java.net.InetSocketAddress;
 import java.net.ServerSocket;
 import java.net.Socket;
+import java.net.SocketTimeoutException;
 import java.nio.charset.StandardCharsets;
+import java.util.ArrayList;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.atomic.AtomicReference;
@@ -59,6 +63,25 @@ class LinkFailureTest extends RelayFixture {
         }
         relay.start();
         registered.join();
+    }
+
+    /** The name is in src/test/resources/hosts, with 127.0.0.2 before the relay's address. */
+    @Test
+    void aNameWhoseFirstAddressRefusesOrIsSilentLinksByItsSecond() throws Exception {
+        var link = RelayLink.to("ws://two-addresses:" + relay.port(), TestRelay.TOKEN);
+        assertTrue(join(builder(link, "refused")).connected());
+        var dead = new InetSocketAddress("127.0.0.2", relay.port());
+        var queued = new ArrayList<Socket>();
+        try (var silent = new ServerSocket()) {
+            silent.bind(dead, 1);
+            // Once its queue is full, a listener that never accepts leaves connections unanswered.
+            assertThrows(SocketTimeoutException.class, () -> {
+                while (queued.add(new Socket())) queued.get(queued.size() - 1).connect(dead, 300);
+            });
+            assertTrue(join(builder(link, "unanswered")).connected());
+        } finally {
+            for (Socket socket : queued) socket.close();
+        }
     }
 
     @Test

@@ -14,6 +14,7 @@ import java.io.IOException;
 import java.io.StringReader;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.nio.file.StandardCopyOption;
 import java.security.KeyStore;
 import java.security.cert.X509Certificate;
 import java.util.List;
@@ -23,6 +24,7 @@ import javax.net.ssl.TrustManagerFactory;
 import javax.net.ssl.X509TrustManager;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.io.TempDir;
 
 class SettingsTest {
@@ -38,7 +40,7 @@ class SettingsTest {
 
     private String read(Map<String, String> environment) {
         var settings = new Settings(file, environment);
-        return settings.link.urls + " " + settings.link.token + " " + settings.serverId;
+        return settings.link().urls + " " + settings.link().token + " " + settings.serverId();
     }
 
     private void fails(String text, Map<String, String> environment, String expected) throws IOException {
@@ -95,7 +97,7 @@ class SettingsTest {
         X509Certificate ca = ((X509TrustManager) roots.getTrustManagers()[0]).getAcceptedIssuers()[0];
         Files.write(file.resolveSibling("ca.crt"), ca.getEncoded());
         Files.writeString(file, PLAIN + "ca-file=ca.crt");
-        assertNotNull(new Settings(file, Map.of()).link.tls);
+        assertNotNull(new Settings(file, Map.of()).link().tls);
     }
 
     @Test
@@ -107,11 +109,76 @@ class SettingsTest {
         fails(PLAIN.replace("token", "tokn"), none, "FILE, line 2: tokn is not a setting");
         fails(PLAIN.replace("token=", "token=\n"), none, "FILE, line 3: this is not a setting");
         fails(PLAIN + "secret==", none, "FILE, line 4: this is not a setting");
-        fails(PLAIN.replace("secret", "my secret"), none, "token in FILE is wrong");
-        fails(PLAIN.replace("25580", "1?token=secret"), none, "url in FILE is wrong");
-        fails(PLAIN + "ca-file=absent.pem", none, "ca-file in FILE is wrong. Cannot read");
+        fails(PLAIN.replace("secret", "my secret"), none, "FILE, line 2: token is wrong");
+        fails(PLAIN.replace("25580", "1?token=secret"), none, "FILE, line 1: url is wrong");
+        fails(PLAIN + "ca-file=absent.pem", none, "FILE, line 4: ca-file is wrong. Cannot read");
         fails(PLAIN + "ca-file=craftbus.properties", none, "does not hold a PEM certificate");
         fails(PLAIN, Map.of("CRAFTBUS_URL", "secret"), "CRAFTBUS_URL, which overrides url in FILE, is wrong");
-        fails("#".repeat(70_000), none, "FILE is over 64 KiB");
+        fails("#".repeat(70_000), none, "Cannot read FILE: it is over 64 KiB");
+    }
+
+    @Test
+    void aCommentInAnotherStyleIsNeverTakenIntoTheValue() throws IOException {
+        for (String id : List.of("game-1 ; lobby", "game-1\t;lobby", "game-1 // lobby", "\"game-1\" ; lobby"))
+            fails(PLAIN.replace("gäme", id), Map.of(), "FILE, line 3: a comment starts with #");
+        Files.writeString(file, PLAIN.replace("gäme", "'a ; b' # one; two").replace("secret", "se;c//ret # a ; b"));
+        assertEquals("[ws://relay:25580] se;c//ret a ; b", read(Map.of()));
+    }
+
+    @Test
+    void aKeyWithTwoValuesNamesBothLines() throws IOException {
+        fails(PLAIN + "server-id=hub", Map.of(), "FILE, line 4: server-id is also set on line 3");
+        fails(PLAIN + "\ntoken=other-secret", Map.of(), "FILE, line 5: token is also set on line 2");
+        fails(PLAIN + "token=", Map.of(), "FILE, line 4: token is also set on line 2");
+        Files.writeString(file, "token=\n" + PLAIN + PLAIN);
+        assertEquals(READ, read(Map.of()));
+    }
+
+    @Test
+    void aLineIsContinuedAsInAnyPropertiesFile() throws IOException {
+        for (String urls : List.of("ws://a:1,\\\n    ws://b:2, \\\r\n\tc:3", "\\\n ws://a:1,\\ \n b:2,ws://\\\nc:3")) {
+            Files.writeString(file, "# a comment \\\n" + PLAIN.replace("ws://relay:25580", urls));
+            assertEquals("[ws://a:1, ws://b:2, ws://c:3] secret gäme", read(Map.of()));
+        }
+        fails("url=ws://a:1,\\\nws://b:2\ntokn=secret", Map.of(), "FILE, line 3: tokn is not a setting");
+    }
+
+    /** A pattern that backtracks takes minutes over these. */
+    @Test
+    @Timeout(value = 20, threadMode = Timeout.ThreadMode.SEPARATE_THREAD)
+    void longRunsOfSpacesOrQuotesAreReadInOnePass() throws IOException {
+        String spaces = " ".repeat(64_000);
+        for (int round = 0; round < 10; round++) {
+            Files.writeString(file, PLAIN.replace("gäme", "a" + spaces + "b"));
+            assertEquals(64_002, new Settings(file, Map.of()).serverId().length());
+            fails(PLAIN.replace("25580", "1" + spaces + "2"), Map.of(), "FILE, line 1: url is wrong");
+            for (String token : List.of("a" + spaces + "b", "'a'" + spaces + "b", "' ".repeat(32_000) + "b"))
+                fails(PLAIN.replace("secret", token), Map.of(), "FILE, line 2: token is wrong");
+        }
+    }
+
+    @Test
+    @Timeout(value = 20, threadMode = Timeout.ThreadMode.SEPARATE_THREAD)
+    void whatIsNotAPlainFileIsNamedAndNeverRead() throws Exception {
+        Path pipe = file.resolveSibling("pipe");
+        assertEquals(0, new ProcessBuilder("mkfifo", pipe.toString()).start().waitFor());
+        for (String path :
+                List.of("/dev/zero", pipe.toString(), file.getParent().toString()))
+            fails(
+                    PLAIN + "ca-file=" + path,
+                    Map.of(),
+                    "FILE, line 4: ca-file is wrong. Cannot read the CA file " + path + ": it is not a plain file");
+        Files.move(pipe, file, StandardCopyOption.REPLACE_EXISTING);
+        fails(null, Map.of(), "Cannot read FILE: it is not a plain file");
+    }
+
+    @Test
+    void theyAreAbsentOnlyWithNoFileAndNoVariable() throws IOException {
+        assertTrue(new Settings(file, Map.of("CRAFTBUS_URL", " ", "PATH", "/bin")).areAbsent());
+        assertFalse(new Settings(file, Map.of("CRAFTBUS_SERVER_ID", "hub")).areAbsent());
+        Files.createSymbolicLink(file, file.resolveSibling("unmounted"));
+        fails(null, Map.of(), "Cannot read FILE");
+        Files.writeString(file, "");
+        assertFalse(new Settings(file, Map.of()).areAbsent());
     }
 }

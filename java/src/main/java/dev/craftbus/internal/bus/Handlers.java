@@ -6,10 +6,13 @@ import dev.craftbus.MessageBus;
 import dev.craftbus.internal.base.Listeners;
 import dev.craftbus.internal.base.Log;
 import dev.craftbus.internal.wire.Reserved;
+import java.util.Collection;
 import java.util.List;
 import java.util.Map;
+import java.util.TreeSet;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.function.Consumer;
 
 /** What a user has attached to a bus. It outlasts each registration. */
 public final class Handlers {
@@ -17,8 +20,8 @@ public final class Handlers {
     public final Listeners<Void> ready;
     public final Listeners<String> join;
     public final Listeners<String> leave;
-    final Map<String, MessageBus.AsyncRequestHandler> responders = new ConcurrentHashMap<>();
-    final List<Watcher> watchers = new CopyOnWriteArrayList<>();
+    private final Map<String, MessageBus.AsyncRequestHandler> responders = new ConcurrentHashMap<>();
+    private final List<Watcher> watchers = new CopyOnWriteArrayList<>();
     private final Map<String, Listeners<Message>> subscribers = new ConcurrentHashMap<>();
     private final Log log;
 
@@ -41,11 +44,31 @@ public final class Handlers {
         return subscribers.get(type);
     }
 
-    void arrived(Message message) {
-        for (Watcher watcher : watchers) watcher.arrived(message);
+    /** Returns the undo. {@code changed} runs whenever the request types do. */
+    Runnable respond(String type, MessageBus.AsyncRequestHandler handler, Runnable changed) {
+        if (responders.putIfAbsent(Reserved.requireUserType(type), handler) != null)
+            throw new IllegalArgumentException("Requests of type " + type + " already have a handler");
+        changed.run();
+        return () -> {
+            if (responders.remove(type, handler)) changed.run();
+        };
     }
 
-    void doubted(String type) {
-        for (Watcher watcher : watchers) watcher.doubted(type);
+    /** Null if there is none. */
+    MessageBus.AsyncRequestHandler responderOf(String type) {
+        return responders.get(type);
+    }
+
+    Collection<String> requestTypes() {
+        return new TreeSet<>(responders.keySet());
+    }
+
+    Runnable watch(Watcher watcher) {
+        watchers.add(watcher);
+        return () -> watchers.remove(watcher);
+    }
+
+    void tellWatchers(Consumer<Watcher> event) {
+        watchers.forEach(event);
     }
 }

@@ -21,6 +21,7 @@ import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
 import java.util.function.BiFunction;
+import java.util.function.Consumer;
 import java.util.function.Function;
 import java.util.function.LongSupplier;
 import java.util.logging.Logger;
@@ -83,8 +84,7 @@ public final class Member {
 
     /** Returns the undo. */
     public Runnable watch(Watcher watcher) {
-        handlers.watchers.add(watcher);
-        return () -> handlers.watchers.remove(watcher);
+        return handlers.watch(watcher);
     }
 
     public synchronized CompletableFuture<Void> register() {
@@ -127,7 +127,7 @@ public final class Member {
 
     public boolean publish(Message message) {
         Reserved.requireUserType(message.type());
-        handlers.arrived(message);
+        handlers.tellWatchers(watcher -> watcher.arrived(message));
         Registration speaker = speaker(message.type());
         return speaker != null && speaker.publish(message);
     }
@@ -153,12 +153,7 @@ public final class Member {
 
     /** Returns the undo. */
     public Runnable respond(String type, MessageBus.AsyncRequestHandler handler) {
-        if (handlers.responders.putIfAbsent(Reserved.requireUserType(type), handler) != null)
-            throw new IllegalArgumentException("Requests of type " + type + " already have a handler");
-        active().ifPresent(Registration::requestTypesChanged);
-        return () -> {
-            if (handlers.responders.remove(type, handler)) active().ifPresent(Registration::requestTypesChanged);
-        };
+        return handlers.respond(type, handler, () -> active().ifPresent(Registration::requestTypesChanged));
     }
 
     /** Runs the listeners where the handlers run, if the bus is registered. */
@@ -166,10 +161,8 @@ public final class Member {
         active().ifPresent(current -> current.emit(listeners, value));
     }
 
-    /** Tells this member's own caches of a change, or of a gap in one type. */
-    public void tellWatchers(Message announcement) {
-        if (announcement.type().equals(Reserved.GAP)) handlers.doubted(announcement.payload());
-        else handlers.arrived(announcement);
+    public void tellWatchers(Consumer<Watcher> event) {
+        handlers.tellWatchers(event);
     }
 
     /** For a message that the caller tries again if it is unsent, so that is no gap. */

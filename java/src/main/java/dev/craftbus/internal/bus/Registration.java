@@ -21,7 +21,6 @@ import dev.craftbus.internal.wire.Addressed;
 import dev.craftbus.internal.wire.Reserved;
 import java.util.Collection;
 import java.util.List;
-import java.util.TreeSet;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
 import java.util.concurrent.atomic.AtomicReference;
@@ -147,7 +146,7 @@ final class Registration implements Link.Events {
             return sender.publish(new Message(Reserved.DIRECT, serverId, direct));
         }
         Message message = new Message(type, to, payload);
-        handlers.arrived(message);
+        handlers.tellWatchers(watcher -> watcher.arrived(message));
         return handle(message);
     }
 
@@ -178,15 +177,15 @@ final class Registration implements Link.Events {
 
     @Override
     public Collection<String> requestTypes() {
-        return active() ? new TreeSet<>(handlers.responders.keySet()) : List.of();
+        return active() ? handlers.requestTypes() : List.of();
     }
 
     @Override
     public void subscribed() {
         // What was read before the bus could hear is as suspect as what was held through a gap.
-        if (!hasLinked) handlers.doubted("");
+        if (!hasLinked) handlers.tellWatchers(watcher -> watcher.doubted(""));
         hasLinked = true;
-        handlers.watchers.forEach(Watcher::linked);
+        handlers.tellWatchers(Watcher::linked);
         emit(handlers.ready, null);
         if (!confirmed.complete(null)) confirmed = CompletableFuture.completedFuture(null);
     }
@@ -203,7 +202,7 @@ final class Registration implements Link.Events {
 
     @Override
     public void gap(Gap gap, boolean doubted) {
-        if (!doubted) handlers.doubted(gap.type());
+        if (!doubted) handlers.tellWatchers(watcher -> watcher.doubted(gap.type()));
         if (isOwn(gap.origin())) return;
         lane.offer(
                 whileActive(handlers.gap, gap),
@@ -212,14 +211,14 @@ final class Registration implements Link.Events {
 
     @Override
     public void joined(String serverId) {
-        handlers.watchers.forEach(watcher -> watcher.joined(serverId));
+        handlers.tellWatchers(watcher -> watcher.joined(serverId));
         emit(handlers.join, serverId);
     }
 
     @Override
     public void left(String serverId, Members.Leaving how) {
         if (how == Members.Leaving.GONE) asking.left(serverId);
-        handlers.watchers.forEach(watcher -> watcher.left(serverId));
+        handlers.tellWatchers(watcher -> watcher.left(serverId));
         emit(handlers.leave, serverId);
     }
 
@@ -254,7 +253,7 @@ final class Registration implements Link.Events {
         else {
             switch (message.type()) {
                 case Reserved.GAP -> gap(new Gap(Gap.Reason.ANNOUNCED, message.origin(), message.payload()), false);
-                case Reserved.DOUBT -> handlers.doubted(message.payload());
+                case Reserved.DOUBT -> handlers.tellWatchers(watcher -> watcher.doubted(message.payload()));
                 case Reserved.DIRECT, Reserved.REQUEST, Reserved.REPLY -> {
                     if (isOwn(message.origin())) return;
                     Addressed.unpack(message.payload())
@@ -280,7 +279,7 @@ final class Registration implements Link.Events {
     }
 
     private void deliver(Message message) {
-        handlers.arrived(message);
+        handlers.tellWatchers(watcher -> watcher.arrived(message));
         if (!isOwn(message.origin())) handle(message);
     }
 
@@ -292,7 +291,7 @@ final class Registration implements Link.Events {
     }
 
     private void answer(Message request, String id) {
-        answering.answer(request, id, handlers.responders.get(request.type()));
+        answering.answer(request, id, handlers.responderOf(request.type()));
     }
 
     private void overflowed() {

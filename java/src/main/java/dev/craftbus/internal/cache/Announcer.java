@@ -51,7 +51,8 @@ public final class Announcer implements Watcher {
     }
 
     public void announceAll() {
-        announce(gap, () -> member.attempt(gap));
+        member.tellWatchers(watcher -> watcher.doubted(type));
+        if (member.attempt(gap) == Attempt.UNSENT) keep(gap);
     }
 
     /** Call it once the timer has stopped. Returns false if the others could not be told. */
@@ -64,7 +65,7 @@ public final class Announcer implements Watcher {
     }
 
     private void announce(Message message, Supplier<Attempt> send) {
-        member.tellWatchers(message);
+        member.tellWatchers(watcher -> watcher.arrived(message));
         if (send.get() == Attempt.UNSENT) keep(message);
     }
 

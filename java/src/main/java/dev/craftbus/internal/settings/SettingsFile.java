@@ -1,13 +1,11 @@
 package dev.craftbus.internal.settings;
 
+import dev.craftbus.internal.base.PlainFile;
 import java.io.IOException;
-import java.io.InputStream;
 import java.io.StringReader;
 import java.nio.ByteBuffer;
 import java.nio.charset.CharacterCodingException;
 import java.nio.charset.StandardCharsets;
-import java.nio.file.Files;
-import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
 import java.util.HashMap;
 import java.util.List;
@@ -18,36 +16,54 @@ import java.util.regex.Pattern;
 
 /** Reads craftbus.properties as an admin would type or save it. No error repeats a value, which may be the token. */
 final class SettingsFile {
-    private static final List<String> KEYS = List.of("url", "token", "server-id", "fingerprint", "ca-file");
-    private static final int MAX_BYTES = 64 << 10;
+    static final List<String> KEYS = List.of("url", "token", "server-id", "fingerprint", "ca-file");
+
+    private static final int MAX_KIB = 64;
     /** What a program writes. A line with any other backslash was typed, as a Windows path is. */
     private static final Pattern ESCAPE = Pattern.compile("\\\\([\\\\:=#! ]|u\\p{XDigit}{4})");
+    /** A line that is blank, a comment or a setting, and so does not continue the line before it. */
+    private static final Pattern OWN_LINE = Pattern.compile("$|[#!]|(" + String.join("|", KEYS) + ")[=:\\s]");
 
-    private static final Pattern QUOTED = Pattern.compile("[\"'“‘](.*?)[\"'”’](\\h+#.*)?");
+    private static final Pattern QUOTED = Pattern.compile("(?s)[\"'“‘](.*?)[\"'”’](\\h+#.*)?");
+    private static final Pattern COMMENT = Pattern.compile("(?s)\\h#.*");
+    private static final Pattern OTHER_COMMENT = Pattern.compile("\\h(;|//)");
+
+    /** A value, and the number of the line on which it starts. */
+    record Setting(String value, int line) {}
 
     private SettingsFile() {}
 
-    /** Empty if there is no such file. */
-    static Map<String, String> read(Path file) {
-        var values = new HashMap<String, String>();
-        try (InputStream input = Files.newInputStream(file)) {
-            byte[] bytes = input.readNBytes(MAX_BYTES + 1);
-            if (bytes.length > MAX_BYTES) throw new IllegalStateException(file + " is over 64 KiB");
-            List<String> lines = decode(bytes).replace("\uFEFF", "").lines().toList();
-            for (int at = 0; at < lines.size(); at++) {
-                Properties line = parse(lines.get(at));
-                for (String key : line.stringPropertyNames()) {
-                    String value = line.getProperty(key);
-                    if (!KEYS.contains(key)) throw unknown(file + ", line " + (at + 1), key, value);
-                    values.put(key, unquote(value));
-                }
+    /** The settings that have a value. */
+    static Map<String, Setting> read(Path file) throws IOException {
+        String text = decode(PlainFile.read(file, MAX_KIB)).replace("\uFEFF", "");
+        List<String> lines = text.lines().map(SettingsFile::trim).toList();
+        var settings = new HashMap<String, Setting>();
+        for (int at = 0; at < lines.size(); at++) {
+            int number = at + 1;
+            var line = new StringBuilder();
+            for (; isContinued(lines, at); at++) line.append(lines.get(at)).setLength(line.length() - 1);
+            Properties parsed = parse(line + lines.get(at));
+            String place = file + ", line " + number;
+            for (String key : parsed.stringPropertyNames()) {
+                if (!KEYS.contains(key)) throw unknown(place, key, parsed.getProperty(key));
+                String value = unquote(place, trim(parsed.getProperty(key)));
+                Setting earlier = settings.get(key);
+                if (earlier != null && !earlier.value.equals(value))
+                    throw new IllegalStateException(
+                            place + ": " + key + " is also set on line " + earlier.line + ". Keep one of the two");
+                if (!value.isEmpty()) settings.put(key, new Setting(value, number));
             }
-        } catch (NoSuchFileException absent) {
-            // The environment may have all the settings.
-        } catch (IOException error) {
-            throw new IllegalStateException("Cannot read " + file + ": " + error, error);
         }
-        return values;
+        return settings;
+    }
+
+    private static boolean isContinued(List<String> lines, int at) {
+        String line = lines.get(at);
+        return line.endsWith("\\")
+                && !line.startsWith("#")
+                && !line.startsWith("!")
+                && at + 1 < lines.size()
+                && !OWN_LINE.matcher(lines.get(at + 1)).lookingAt();
     }
 
     /** Windows PowerShell writes UTF-16, and older editors Latin-1. */
@@ -66,13 +82,16 @@ final class SettingsFile {
     private static Properties parse(String line) throws IOException {
         boolean typed = ESCAPE.matcher(line).replaceAll("").contains("\\");
         var parsed = new Properties();
-        parsed.load(new StringReader(trim(typed ? line.replace("\\", "\\\\") : line)));
+        parsed.load(new StringReader(typed ? line.replace("\\", "\\\\") : line));
         return parsed;
     }
 
-    private static String unquote(String value) {
-        Matcher quoted = QUOTED.matcher(trim(value));
-        return trim(quoted.matches() ? quoted.group(1) : value.replaceFirst("\\h+#.*", ""));
+    private static String unquote(String place, String value) {
+        Matcher quoted = QUOTED.matcher(value);
+        if (quoted.matches()) return trim(quoted.group(1));
+        String bare = COMMENT.matcher(value).replaceFirst("");
+        if (!OTHER_COMMENT.matcher(bare).find()) return trim(bare);
+        throw new IllegalStateException(place + ": a comment starts with #. If this is part of the value, quote it");
     }
 
     /** Text from a web page may have no-break spaces, which {@code strip} keeps. */

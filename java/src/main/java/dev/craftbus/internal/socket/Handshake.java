@@ -3,14 +3,15 @@ package dev.craftbus.internal.socket;
 import dev.craftbus.internal.base.Log;
 import java.io.IOException;
 import java.io.InputStream;
-import java.net.InetSocketAddress;
 import java.net.Socket;
 import java.net.URI;
 import java.net.URLEncoder;
 import java.nio.charset.StandardCharsets;
+import java.util.List;
 import java.util.Optional;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import javax.net.ssl.SNIHostName;
 import javax.net.ssl.SSLContext;
 import javax.net.ssl.SSLParameters;
 import javax.net.ssl.SSLSocket;
@@ -50,17 +51,18 @@ public final class Handshake {
         return isSecure(url) ? 443 : 80;
     }
 
-    /** Returns the socket to use: {@code tcp} itself, or TLS over it, with the certificate and host name checked. */
-    static Socket connect(Socket tcp, URI url, SSLContext tls) throws IOException {
+    /** Returns the socket to use: the plain one, or TLS over it, with the certificate and host name checked. */
+    static Socket connect(Tcp tcp, URI url, SSLContext tls) throws IOException {
         String host = url.getHost().replaceAll("[\\[\\]]", "");
-        tcp.connect(new InetSocketAddress(host, port(url)));
-        tcp.setTcpNoDelay(true);
-        if (!isSecure(url)) return tcp;
+        Socket plain = tcp.connect(host, port(url));
+        if (!isSecure(url)) return plain;
         SSLSocketFactory factory =
                 tls == null ? (SSLSocketFactory) SSLSocketFactory.getDefault() : tls.getSocketFactory();
-        var secure = (SSLSocket) factory.createSocket(tcp, host, tcp.getPort(), true);
+        var secure = (SSLSocket) factory.createSocket(plain, host, plain.getPort(), true);
         SSLParameters parameters = secure.getSSLParameters();
         parameters.setEndpointIdentificationAlgorithm("HTTPS");
+        // The JDK names only a host that has a dot, and a front may need the name to pick its certificate.
+        if (host.matches("[\\w-]+")) parameters.setServerNames(List.of(new SNIHostName(host)));
         secure.setSSLParameters(parameters);
         secure.startHandshake();
         return secure;

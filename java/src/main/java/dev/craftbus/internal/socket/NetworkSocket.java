@@ -6,7 +6,6 @@ import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
 import java.net.InetSocketAddress;
-import java.net.Proxy;
 import java.net.Socket;
 import java.net.URI;
 import java.nio.ByteBuffer;
@@ -48,7 +47,7 @@ public final class NetworkSocket extends WebSocketAdapter implements RelaySocket
     private final URI url;
     private final Executor writer;
     private final Events events;
-    private final Socket tcp = new Socket(Proxy.NO_PROXY);
+    private final Tcp tcp = new Tcp();
     private final WebSocketImpl engine =
             new WebSocketImpl(this, new Draft_6455(List.of(), List.of(new Protocol("craftbus.v1")), MAX_FRAME_BYTES));
     private final Queue<CompletableFuture<Void>> pongs = new ConcurrentLinkedQueue<>();
@@ -99,12 +98,8 @@ public final class NetworkSocket extends WebSocketAdapter implements RelaySocket
 
     @Override
     public void destroy() {
-        try {
-            // Not its TLS socket, whose close would wait for a write that is stuck.
-            tcp.close();
-        } catch (IOException error) {
-            // The socket is of no use either way.
-        }
+        // Not its TLS socket, whose close would wait for a write that is stuck.
+        tcp.close();
         pongs.forEach(pong -> pong.completeExceptionally(new IOException(CLOSED)));
     }
 
@@ -200,13 +195,14 @@ public final class NetworkSocket extends WebSocketAdapter implements RelaySocket
     @Override
     public void onWebsocketOpen(WebSocket socket, Handshakedata answer) {}
 
+    /** The engine only passes the two addresses on to a user that asks. */
     @Override
     public InetSocketAddress getLocalSocketAddress(WebSocket socket) {
-        return (InetSocketAddress) tcp.getLocalSocketAddress();
+        return null;
     }
 
     @Override
     public InetSocketAddress getRemoteSocketAddress(WebSocket socket) {
-        return (InetSocketAddress) tcp.getRemoteSocketAddress();
+        return null;
     }
 }

@@ -12,7 +12,8 @@ public final class Urls {
 
     public static List<URI> parseAll(String urls) {
         var parsed = new ArrayList<URI>();
-        for (String part : Objects.requireNonNullElse(urls, "").strip().split("\\s*,\\s*")) {
+        for (String typed : Objects.requireNonNullElse(urls, "").strip().split(",")) {
+            String part = typed.strip();
             boolean bareHost = !parsed.isEmpty() && !part.contains("://");
             parsed.add(parse(bareHost ? parsed.get(parsed.size() - 1).getScheme() + "://" + part : part));
         }
