@@ -30,7 +30,6 @@ const transport = {
 }
 
 function load(key) {
-  reread.started ??= performance.now()
   if (--reread.left === 0) reread.resolve()
   return key
 }
@@ -43,6 +42,10 @@ async function gapsThenReread(bursts) {
   for (const key of held) cache.peek(key)
   const loaded = new Promise((resolve) => {
     reread = { left: size, resolve }
+  })
+  // This timer fires just before the cache's own.
+  setTimeout(() => {
+    reread.started = performance.now()
   })
   const started = performance.now()
   for (let burst = 0; burst < bursts; burst++) for (const gap of GAPS) member.receive(gap)

@@ -116,11 +116,18 @@ export class MessageBus extends EventEmitter<BusEvents> {
     return attempt === 'sent'
   }
 
-  /** Like `publish`, but only the handlers of the member `to` run. */
+  /** Like `publish`, but only the handlers of the member `to` run, which may be this one. */
   send(to: string, type: string, payload?: string | null): boolean
   send<Input>(to: string, topic: Topic<Input, unknown>, value: NoInfer<Input>): boolean
   send(to: string, subject: string | Topic, value?: unknown): boolean {
-    return this.sendTo(this.#other(to), subject, value)
+    requireId("The receiver's id", to)
+    const message = this.#build(subject, value)
+    if (!message) return false
+    const { type, payload } = message
+    if (to !== this.serverId) return this.#speaker(type)?.sendAddressed(DIRECT, { to, type, payload }) === 'sent'
+    this.watchers.changed(type, payload)
+    queueMicrotask(() => this.#handlers.run(message))
+    return true
   }
 
   /** Resolves with the reply's payload. docs/api.md lists the codes that it rejects with. */
@@ -132,7 +139,12 @@ export class MessageBus extends EventEmitter<BusEvents> {
     options?: RequestOptions,
   ): Promise<Reply>
   async request(to: string, subject: string | Topic, value?: unknown, options: RequestOptions = {}): Promise<unknown> {
-    return this.requestFrom(this.#other(to), subject, value, options)
+    requireId("The receiver's id", to)
+    const { type, payload } = this.#question(subject, value)
+    const asking =
+      to === this.serverId ? loopback(to, this.#responders.get(type)?.handler, this.logger) : this.#asking(type)
+    const reply = await asking.ask({ to, type, payload }, options)
+    return isTopic(subject) ? readReply(subject, to, reply) : reply
   }
 
   /** Asks every member with one message. Resolves once all known members have answered, or at the timeout. */
@@ -176,31 +188,6 @@ export class MessageBus extends EventEmitter<BusEvents> {
   /** The ids of the other tracked members that this one hears. Empty without `track`. */
   members(): string[] {
     return this.#membership?.subscription.members() ?? []
-  }
-
-  /** @internal Like `send`, but `to` may be this member. */
-  sendTo(to: string, subject: string | Topic, value: unknown): boolean {
-    const message = this.#build(subject, value)
-    if (!message) return false
-    const { type, payload } = message
-    if (to !== this.serverId) return this.#speaker(type)?.sendAddressed(DIRECT, { to, type, payload }) === 'sent'
-    this.watchers.changed(type, payload)
-    queueMicrotask(() => this.#handlers.run(message))
-    return true
-  }
-
-  /** @internal Like `request`, but `to` may be this member. */
-  async requestFrom(
-    to: string,
-    subject: string | Topic,
-    value: unknown,
-    options: RequestOptions = {},
-  ): Promise<unknown> {
-    const { type, payload } = this.#question(subject, value)
-    const asking =
-      to === this.serverId ? loopback(to, this.#responders.get(type)?.handler, this.logger) : this.#asking(type)
-    const reply = await asking.ask({ to, type, payload }, options)
-    return isTopic(subject) ? readReply(subject, to, reply) : reply
   }
 
   /** @internal */
@@ -279,11 +266,6 @@ export class MessageBus extends EventEmitter<BusEvents> {
   #watched<Value>(handler: (value: Value) => unknown): (value: Value) => unknown {
     const transport = this.#transport
     return transport.runHandler ? (value) => transport.runHandler?.(() => handler(value)) : handler
-  }
-
-  #other(to: string): string {
-    if (to === this.serverId) throw new CraftbusError('INVALID_ARGUMENT', 'A member cannot send to itself')
-    return requireId("The receiver's id", to)
   }
 }
 

@@ -62,7 +62,7 @@ export class Entries<Value> {
   }
 
   all(): Entry<Value>[] {
-    return [...new Set([...this.#kept.values(), ...this.#recent.values()])]
+    return [...this.#byLooseForm.values()].flat()
   }
 
   clear(): void {

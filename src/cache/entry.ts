@@ -44,6 +44,11 @@ export class Entry<Value> {
     this.key = key
   }
 
+  /** A load is running, a caller waits for one, or a failed one waits for its retry. */
+  get hasLoadPlanned(): boolean {
+    return Boolean(this.running || this.waiting || (this.failures > 0 && this.timer))
+  }
+
   use(now: number): void {
     this.usedAt = now
     this.rereads = 0
@@ -53,16 +58,16 @@ export class Entry<Value> {
 /** A linked list, because taking from the front of a `Set` slows as it grows. An entry is in one at most. */
 export class EntryQueue<Value> {
   first: Entry<Value> | undefined
-  last: Entry<Value> | undefined
+  #last: Entry<Value> | undefined
 
   add(entry: Entry<Value>): void {
     if (entry.queue === this) return
     entry.queue?.remove(entry)
     entry.queue = this
-    entry.previous = this.last
-    if (this.last) this.last.next = entry
+    entry.previous = this.#last
+    if (this.#last) this.#last.next = entry
     else this.first = entry
-    this.last = entry
+    this.#last = entry
   }
 
   remove(entry: Entry<Value>): void {
@@ -70,7 +75,7 @@ export class EntryQueue<Value> {
     if (previous) previous.next = next
     else this.first = next
     if (next) next.previous = previous
-    else this.last = previous
+    else this.#last = previous
     entry.queue = entry.previous = entry.next = undefined
   }
 }

@@ -1,9 +1,9 @@
 import { atEndOfTick, backoff, deferred } from '../base/timing.ts'
 import type { Database } from './database.ts'
+import { DirtyKeys } from './dirty-keys.ts'
 import { Entries } from './entries.ts'
 import { type Entry, EntryQueue, MAX_BATCH, type Running, type Stamp } from './entry.ts'
 import { Rereads } from './rereads.ts'
-import { Schedule } from './schedule.ts'
 
 export interface LoaderOptions<Value> {
   database: Database<Value>
@@ -20,25 +20,30 @@ const MAX_UNUSED_REREADS = 3
 /** Loads that never leave the thread, such as SQLite's, would otherwise hold it for a whole re-read. */
 const TURN_MS = 10
 
-/** Runs a cache's loads: one at a time for each key, callers' at once, and the rest as the database allows. */
+/** Runs a cache's loads: one at a time for each key, callers' at once, and the dirty keys as the database allows. */
 export class Loader<Value> {
   readonly entries: Entries<Value>
   readonly #options: LoaderOptions<Value>
-  readonly #schedule = new Schedule<Value>()
+  readonly #dirty = new DirtyKeys<Value>()
   /** Those that callers are waiting for. */
   readonly #wanted = new EntryQueue<Value>()
-  readonly #rereads = new Rereads(() => {
-    this.#schedule.reread(this.#epoch)
-    this.#wake()
-  })
+  readonly #rereads = new Rereads(() => this.#rereadAll())
+  /** Counts the gaps. */
   #epoch = 0
+  /** The epoch when the last re-read began. */
+  #rereadEpoch = 0
+  /** The key most likely to load if the database is up. */
+  #lastLanded: Entry<Value> | undefined
   #pumpTimer: NodeJS.Timeout | undefined
   #state: 'idle' | 'gathering' | 'closed' = 'idle'
   #turnEnds: number | undefined
 
   constructor(options: LoaderOptions<Value>) {
     this.#options = options
-    this.entries = new Entries(options.maxEntries, unschedule)
+    this.entries = new Entries(options.maxEntries, (dropped) => {
+      unschedule(dropped)
+      if (this.#lastLanded === dropped) this.#lastLanded = undefined
+    })
   }
 
   /** Whether no change is known since the load with this stamp began. */
@@ -62,15 +67,15 @@ export class Loader<Value> {
 
   /** Re-reads in the background. A running load sees to that itself when it ends, and a failed one waits its retry. */
   refresh(entry: Entry<Value>, why: 'changed' | 'due'): void {
-    if (entry.running || entry.waiting || (entry.failures > 0 && entry.timer)) return
-    this.#schedule.file(entry, why)
+    if (entry.hasLoadPlanned) return
+    this.#dirty.add(entry, why)
     this.#wake()
   }
 
   /** Everything held turns stale now, and is re-read soon. */
   doubtAll(): void {
     this.#epoch++
-    if (!this.entries.isEmpty) this.#rereads.request(this.#schedule.rereading)
+    if (!this.entries.isEmpty) this.#rereads.request(this.#dirty.hasBacklog)
   }
 
   close(error: Error): void {
@@ -103,35 +108,42 @@ export class Loader<Value> {
 
   #pump(): void {
     const { database } = this.#options
-    const schedule = this.#schedule
+    const dirty = this.#dirty
     while (this.#wanted.first)
       void this.#load(
         this.#takeBatch(this.#wanted.first, () => this.#wanted.first),
         'foreground',
       )
-    for (let next = this.#next(); next && database.wait === 0 && this.#hasTurn(); next = this.#next()) {
-      // A probe is one key. Keys that keep failing must not hold the rest back, so it is not the next in line.
-      const batch = database.down
-        ? [this.#take(schedule.lastLoaded ?? next)]
-        : this.#takeBatch(next, () => this.#next())
+    for (let next = dirty.next; next && database.wait === 0 && this.#hasTurn(); next = dirty.next) {
+      const batch = database.down ? [this.#take(this.#probe(next))] : this.#takeBatch(next, () => dirty.next)
       void this.#load(batch, 'background')
     }
-    if (!schedule.next || database.wait === Infinity) return
+    if (!dirty.next || database.wait === Infinity) return
     clearTimeout(this.#pumpTimer)
     this.#pumpTimer = setTimeout(() => this.#wake(), Math.ceil(database.wait)).unref()
   }
 
-  /** The next to load in the background. Keys that a gap has made stale, and that nobody wants, are dropped on the way. */
-  #next(): Entry<Value> | undefined {
-    for (let entry = this.#schedule.next; entry; entry = this.#schedule.next) {
-      const { loaded, pins, rereads, usedAt } = entry
-      if (!loaded || pins > 0 || loaded.epoch === this.#epoch) return entry
-      const expiresAt = loaded.startedAt + this.#options.maxAge
-      if (rereads < MAX_UNUSED_REREADS && (usedAt >= expiresAt || performance.now() < expiresAt)) return entry
-      entry.loaded = undefined
-      this.entries.file(entry)
-    }
-    return undefined
+  #rereadAll(): void {
+    this.#rereadEpoch = this.#epoch
+    const now = performance.now()
+    for (const entry of this.entries.all()) if (!entry.hasLoadPlanned && !entry.queue) this.#rereadIfDoubted(entry, now)
+    this.#wake()
+  }
+
+  /** A key that nobody wants is dropped instead. */
+  #rereadIfDoubted(entry: Entry<Value>, now: number): void {
+    if (!entry.loaded || entry.loaded.epoch >= this.#rereadEpoch) return
+    const expiresAt = entry.loaded.startedAt + this.#options.maxAge
+    const isUnused = entry.rereads++ >= MAX_UNUSED_REREADS || (entry.usedAt < expiresAt && now >= expiresAt)
+    if (!isUnused || entry.pins > 0) return void this.#dirty.add(entry, 'due')
+    entry.loaded = undefined
+    this.entries.file(entry)
+  }
+
+  /** Keys that keep failing must not hold the rest back, so the next in line is only the second choice. */
+  #probe(next: Entry<Value>): Entry<Value> {
+    const last = this.#lastLanded
+    return last?.failures === 0 && !last.hasLoadPlanned ? last : next
   }
 
   #hasTurn(): boolean {
@@ -191,13 +203,13 @@ export class Loader<Value> {
     const previous = entry.loaded
     result?.resolve(value)
     if (entry.released) return void this.#release(entry)
-    if (previous && previous.epoch < epoch && !result) entry.rereads++
+    this.#lastLanded = entry
     entry.loaded = { value, version, epoch, startedAt }
     entry.failures = 0
     entry.batchSize = MAX_BATCH
     if (this.#release(entry)) {
-      const afterGap = this.#rereads.isPutOff ? 'overtaken' : 'due'
-      this.#schedule.file(entry, version !== entry.version ? 'changed' : epoch !== this.#epoch ? afterGap : 'settled')
+      if (version !== entry.version) this.#dirty.add(entry, 'changed')
+      else this.#rereadIfDoubted(entry, performance.now())
       // Early enough to land before the value expires, and spread so that players who joined together drift apart.
       if (entry.pins > 0 && Number.isFinite(maxAge))
         this.#refreshIn(entry, startedAt + maxAge * (0.7 + Math.random() * 0.15) - performance.now())
@@ -219,7 +231,7 @@ export class Loader<Value> {
       entry.waiting ??= deferred()
       entry.waiting.promise.then(result.resolve, result.reject)
     }
-    if (this.#release(entry)) this.#schedule.file(entry, 'changed')
+    if (this.#release(entry)) this.#dirty.add(entry, 'changed')
   }
 
   /** Ends the entry's load. True if it is held, and nobody is waiting for another. */

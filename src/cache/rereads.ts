@@ -8,16 +8,11 @@ const RATE = { burst: 3, perSecond: 0.2 }
 /** When a cache re-reads after a gap. */
 export class Rereads {
   readonly #start: () => void
-  #next: { timer: NodeJS.Timeout; isPaced: boolean } | undefined
+  #next: NodeJS.Timeout | undefined
   readonly #pace = new Pace(() => RATE)
 
   constructor(start: () => void) {
     this.#start = start
-  }
-
-  /** Whether gaps are coming so fast that the next re-read has been put off. */
-  get isPutOff(): boolean {
-    return this.#next?.isPaced ?? false
   }
 
   /** One that is under way has had its random wait, and goes back to the pinned keys at once. */
@@ -25,12 +20,11 @@ export class Rereads {
     if (this.#next) return
     const wait = this.#pace.waitMs(performance.now())
     if (isUnderWay && wait === 0) return void this.#begin()
-    const timer = setTimeout(() => this.#begin(), wait + Math.random() * JITTER_MS).unref()
-    this.#next = { timer, isPaced: wait > 0 }
+    this.#next = setTimeout(() => this.#begin(), wait + Math.random() * JITTER_MS).unref()
   }
 
   close(): void {
-    clearTimeout(this.#next?.timer)
+    clearTimeout(this.#next)
   }
 
   #begin(): void {

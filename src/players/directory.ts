@@ -59,7 +59,7 @@ export class PlayerDirectory extends EventEmitter<DirectoryEvents> {
   send<Input>(player: string, topic: Topic<Input, unknown>, value: NoInfer<Input>): boolean
   send(player: string, subject: string | Topic, value?: unknown): boolean {
     const serverId = this.find(player)?.serverId
-    return serverId !== undefined && this.#bus.sendTo(serverId, subject, value)
+    return serverId !== undefined && this.#bus.send(serverId, subject as Topic, value)
   }
 
   /** Asks the player's server, which may be this one. Rejects with `NOT_ONLINE` if they are offline. */
@@ -72,7 +72,7 @@ export class PlayerDirectory extends EventEmitter<DirectoryEvents> {
   ): Promise<Reply>
   async request(player: string, subject: string | Topic, value?: unknown, options?: RequestOptions): Promise<unknown> {
     const serverId = this.find(player)?.serverId
-    if (serverId !== undefined) return this.#bus.requestFrom(serverId, subject, value, options)
+    if (serverId !== undefined) return this.#bus.request(serverId, subject as Topic, value, options)
     throw new CraftbusError('NOT_ONLINE', printable(`${clip(String(player), MAX_LENGTH)} is not online`))
   }
 

@@ -286,3 +286,13 @@ describe('requests', () => {
     expect(seen.map((data) => Message.decode(data).type).sort()).toEqual(['craftbus:direct', 'craftbus:request'])
   })
 })
+
+test("a send or a request to the bus's own id is delivered here, and nowhere else", async () => {
+  const { network, a, b } = await pair()
+  a.bus.respond('q', ({ origin, payload }) => origin + payload)
+  expect(a.bus.send('a', 't', 'own')).toBe(true)
+  expect(await a.bus.request('a', 'q', '?')).toBe('a?')
+  await expect(a.bus.request('a', 'other')).rejects.toMatchObject({ code: 'NO_HANDLER' })
+  await network.settle()
+  expect({ a: a.heard, b: b.heard }).toEqual({ a: ['own'], b: [] })
+})

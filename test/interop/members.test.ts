@@ -1,5 +1,9 @@
 // Java and TypeScript members together, on real relays.
+import { once } from 'node:events'
 import { writeFileSync } from 'node:fs'
+import { connect } from 'node:net'
+import { pipeline } from 'node:stream'
+import { createServer } from 'node:tls'
 import { describe, expect, onTestFinished, test } from 'vitest'
 import { CHANNEL, freePort, numbers, tempDir, until } from '../support/basics.ts'
 import { authority } from '../support/credentials.ts'
@@ -228,6 +232,20 @@ describe('with TLS', () => {
   test.each(services)('%s refuses a certificate for another host', async (client) => {
     const { ca, url } = await secureRelay('DNS:elsewhere.invalid')
     await turnedAway(client, url, { ca }, /certificate was not accepted. It is for another host name/)
+  })
+
+  test.each(services)('%s names a host with no dot to a front that picks its certificate by name', async (client) => {
+    const { issue } = authority()
+    const [other, own] = [issue('DNS:elsewhere.invalid'), issue('DNS:localhost')]
+    const { url } = await startRelay({ services })
+    const front = createServer(other, (socket) => {
+      pipeline(socket, connect(Number(new URL(url).port), '127.0.0.1'), socket, () => {})
+    })
+    front.addContext('localhost', own)
+    await once(front.listen(0, '127.0.0.1'), 'listening')
+    onTestFinished(() => void front.close())
+    const member = await joined(client, `wss://localhost:${front.address().port}`, { ca: own.files.ca })
+    expect(member.logs).toEqual([])
   })
 
   test.each(services)('%s is told to use ws:// for a plain relay', async (client) => {

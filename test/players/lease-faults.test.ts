@@ -292,7 +292,7 @@ scenario(
     await hub.hold()
     hub.thawed = pause(12_000)
     // The relay has not given up on it yet.
-    vi.spyOn(game.bus, 'requestFrom').mockRejectedValue(new Error('timeout'))
+    vi.spyOn(game.bus, 'request').mockRejectedValue(new Error('timeout'))
     const arrival = game.acquire()
     await pass(9900)
     expect(arrival.state).toBe('waiting')

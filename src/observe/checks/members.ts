@@ -2,6 +2,7 @@
 
 import type { Finding } from '../../base/finding.ts'
 import { clip, count } from '../../base/text.ts'
+import { TWIN_FIX } from '../../protocol/tracking/tracker.ts'
 import { type Facts, isLinked } from '../facts.ts'
 import { isCrashLooping } from './departures.ts'
 
@@ -115,7 +116,7 @@ function* checkServerIds(facts: Facts): Generator<Finding> {
       id: `duplicate-id/${id}`,
       level: 'fault',
       cause: `${names.join(' and ')} send under the same server id, "${id}", so each ignores the other's messages.`,
-      fix: "Give each its own server id in its plugin's config.",
+      fix: `${TWIN_FIX}.`,
     }
   }
 }

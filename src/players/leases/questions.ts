@@ -40,7 +40,7 @@ export async function keepAsking(
   async function ask(): Promise<Word> {
     if (owner !== bus.serverId && !bus.connected) return 'unknown'
     try {
-      const reply = await bus.requestFrom(owner, typeOf(name), `${ticket} ${key}`, { timeout: TIMEOUT_MS, signal })
+      const reply = await bus.request(owner, typeOf(name), `${ticket} ${key}`, { timeout: TIMEOUT_MS, signal })
       return reply === 'failing' ? 'working' : 'let-go'
     } catch (error) {
       return hasCode(error, 'NO_HANDLER') || (hasCode(error, 'NO_MEMBER') && !error.provisional) ? 'absent' : 'unknown'

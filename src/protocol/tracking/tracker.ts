@@ -213,6 +213,10 @@ export class Tracker {
   }
 }
 
+/** All plugins of one server take their id from one file, so they cannot differ in it. */
+export const TWIN_FIX =
+  'If they are two servers, give each its own server id. If they are two plugins on one server, give each its own channel'
+
 export function twinWarning(serverId: string, channel: string): string {
-  return `Two live members share the server id ${serverId} on ${channel}, and their handlers ignore each other. Give each its own`
+  return `Two live members share the server id ${serverId} on ${channel}, and their handlers ignore each other. ${TWIN_FIX}`
 }

@@ -170,6 +170,9 @@ test('two live links with one fleet name are warned about; two channels, or a re
   const second = await relay.fleet('servers', 'game-1')
   await until(() => [first, second, relay].every(({ logger }) => logger.has('share the server id game-1')))
   expect(await findings(relay)).toEqual(['duplicate-id/game-1'])
+  const advice = 'If they are two plugins on one server, give each its own channel'
+  expect(second.logger.lines.join()).toContain(advice)
+  expect(await (await relay.http('doctor', ADMIN)).text()).toContain(advice)
 })
 
 test('a linked member with the name of a [servers] entry is that server: shown once, and no duplicate', async () => {
