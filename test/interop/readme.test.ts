@@ -70,12 +70,9 @@ test("on Java 17, the docs' two plugins and Node bot talk through the jar, and i
   await talksWithBot(typed('java -cp'))
 }, 600_000)
 
-test('the installed jar has sources and Javadoc, and runs relocated with only Gson, also in the Paper plugin', async () => {
+test('the installed jar has sources and Javadoc, and runs relocated with only Gson', async () => {
   const [shade] = /<plugin>.*<\/plugin>/s.exec(sample('docs/java.md', 'xml', 'maven-shade-plugin'))
-  const { cwd, write, talksWithBot } = await startProject(shade)
-  const plugin = sample('docs/java.md', 'java', 'class Hats').replace(/^import org\.bukkit.*\n/gm, '')
-  write('src/main/java/Hats.java', plugin)
-  write('src/main/java/MockPaper.java', readFileSync(inCheckout('test/interop/paper/MockPaper.java'), 'utf8'))
+  const { cwd, talksWithBot } = await startProject(shade)
   await maven(cwd, ['package', BUILD_CLASS_PATH, '-Dmdep.outputFile=classpath'], onJava17())
   const jars = readFileSync(join(cwd, 'classpath'), 'utf8').split(delimiter)
   const named = (name) => jars.find((jar) => new RegExp(`/${name}-[^/]+\\.jar$`).test(jar))
@@ -88,8 +85,4 @@ test('the installed jar has sources and Javadoc, and runs relocated with only Gs
   expect(entriesOf(shaded)).not.toMatch(/^(dev\/craftbus|com\/google|org)\/.*\.class$/m)
   const classPath = ['-cp', [shaded, named('gson')].join(delimiter)]
   await talksWithBot([...classPath, 'Hub'])
-
-  const env = { ...process.env, CRAFTBUS_SERVER_ID: 'game-1' }
-  const paper = launch(javaIn(onJava17().JAVA_HOME), [...classPath, 'MockPaper'], { cwd, env })
-  await paper.says('The player read [Your hat: crown, Your hat: dragon, Your hat: dragon]')
 }, 600_000)

@@ -1,0 +1,3 @@
+package org.bukkit;
+
+public record NamespacedKey(String namespace, String key) {}

@@ -1,0 +1,5 @@
+package org.bukkit.persistence;
+
+public enum PersistentDataType {
+    BOOLEAN
+}
