@@ -39,9 +39,13 @@ public final class Handlers {
                 .add(handler::handle);
     }
 
-    /** Null if there has never been one. */
-    Listeners<Message> subscribersOf(String type) {
-        return subscribers.get(type);
+    /** It stays true once the type has had one. */
+    boolean hasSubscribers(String type) {
+        return subscribers.containsKey(type);
+    }
+
+    void runSubscribers(Message message) {
+        subscribers.get(message.type()).run(message);
     }
 
     /** Returns the undo. {@code changed} runs whenever the request types do. */

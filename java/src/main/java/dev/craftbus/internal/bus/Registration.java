@@ -19,6 +19,7 @@ import dev.craftbus.internal.link.Writes;
 import dev.craftbus.internal.socket.Transport;
 import dev.craftbus.internal.wire.Addressed;
 import dev.craftbus.internal.wire.Reserved;
+import java.util.ArrayList;
 import java.util.Collection;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
@@ -146,8 +147,8 @@ final class Registration implements Link.Events {
             return sender.publish(new Message(Reserved.DIRECT, serverId, direct));
         }
         Message message = new Message(type, to, payload);
-        handlers.tellWatchers(watcher -> watcher.arrived(message));
-        return handle(message);
+        arrive(message);
+        return !handlers.hasSubscribers(type) || handle(List.of(message));
     }
 
     /** Runs the listeners where the handlers run. */
@@ -197,7 +198,16 @@ final class Registration implements Link.Events {
 
     @Override
     public void messages(List<Message> messages) {
-        lane.gathering(() -> messages.forEach(this::receive));
+        var burst = new ArrayList<Message>(messages.size());
+        for (Message message : messages) {
+            if (message == null) discard();
+            else if (Reserved.isReserved(message.type())) {
+                handle(List.copyOf(burst));
+                burst.clear();
+                receiveReserved(message);
+            } else if (arrive(message)) burst.add(message);
+        }
+        handle(burst);
     }
 
     @Override
@@ -248,18 +258,16 @@ final class Registration implements Link.Events {
         log.sumUp();
     }
 
-    private void receive(Message message) {
-        if (message == null) discard();
-        else {
-            switch (message.type()) {
-                case Reserved.GAP -> gap(new Gap(Gap.Reason.ANNOUNCED, message.origin(), message.payload()), false);
-                case Reserved.DOUBT -> handlers.tellWatchers(watcher -> watcher.doubted(message.payload()));
-                case Reserved.DIRECT, Reserved.REQUEST, Reserved.REPLY -> {
-                    if (isOwn(message.origin())) return;
-                    Addressed.unpack(message.payload())
-                            .ifPresentOrElse(inner -> dispatch(message, inner), this::discard);
-                }
-                default -> deliver(message);
+    private void receiveReserved(Message message) {
+        switch (message.type()) {
+            case Reserved.GAP -> gap(new Gap(Gap.Reason.ANNOUNCED, message.origin(), message.payload()), false);
+            case Reserved.DOUBT -> handlers.tellWatchers(watcher -> watcher.doubted(message.payload()));
+            case Reserved.DIRECT, Reserved.REQUEST, Reserved.REPLY -> {
+                if (isOwn(message.origin())) return;
+                Addressed.unpack(message.payload()).ifPresentOrElse(inner -> dispatch(message, inner), this::discard);
+            }
+            default -> {
+                // A later release may reserve more types, and no handler can have subscribed to one.
             }
         }
     }
@@ -274,20 +282,26 @@ final class Registration implements Link.Events {
         if (!inner.to().equals(serverId) && !(isRequest && inner.to().equals(Addressed.EVERYONE))) return;
         var message = new Message(inner.type(), outer.origin(), inner.payload());
         if (outer.type().equals(Reserved.REPLY)) asking.settle(outer.origin(), inner);
-        else if (!isRequest) deliver(message);
-        else if (state.get() != State.FINISHING) answer(message, inner.id());
+        else if (isRequest && state.get() != State.FINISHING) answer(message, inner.id());
+        else if (!isRequest && arrive(message)) handle(List.of(message));
     }
 
-    private void deliver(Message message) {
+    /** Tells the watchers, and says whether the message is for the handlers too. */
+    private boolean arrive(Message message) {
         handlers.tellWatchers(watcher -> watcher.arrived(message));
-        if (!isOwn(message.origin())) handle(message);
+        return !isOwn(message.origin()) && handlers.hasSubscribers(message.type());
     }
 
     /** False if the handlers are too far behind. */
-    private boolean handle(Message message) {
-        Listeners<Message> subscribers = handlers.subscribersOf(message.type());
-        int chars = message.origin().length() + message.payload().length();
-        return subscribers == null || lane.offer(whileActive(subscribers, message), chars);
+    private boolean handle(List<Message> burst) {
+        int chars = 0;
+        for (Message message : burst)
+            chars += message.origin().length() + message.payload().length();
+        return lane.offerAll(burst, this::runSubscribers, chars);
+    }
+
+    private void runSubscribers(Message message) {
+        if (active()) handlers.runSubscribers(message);
     }
 
     private void answer(Message request, String id) {

@@ -14,6 +14,8 @@ public final class Batches {
     private static final int FULL_BYTES = 64 << 10;
     /** A zero where the channel's length would be, then the batch's offset in its stream. */
     private static final int OFFSET_BYTES = 7;
+    /** A little under what a message with a UUID takes, so a list of those never has to grow. */
+    private static final int USUAL_MESSAGE_BYTES = 48;
     /** What decoding as ASCII makes of any other byte. */
     private static final char NOT_ASCII = '\uFFFD';
 
@@ -49,7 +51,7 @@ public final class Batches {
         int start = end > OFFSET_BYTES && bytes[0] == 0 ? OFFSET_BYTES : 0;
         int at = start + channel.length;
         if (at > end || !Arrays.equals(channel, 0, channel.length, bytes, start, at)) return null;
-        var messages = new ArrayList<Message>();
+        var messages = new ArrayList<Message>(end / USUAL_MESSAGE_BYTES);
         for (int next; (next = fieldEnd(bytes, at, end)) <= end; at = next) messages.add(decode(bytes, at + 2, next));
         return new Batch(start == 0 ? null : frame.getLong(0) >>> Byte.SIZE, messages);
     }

@@ -17,11 +17,14 @@ public final class Reserved {
 
     private Reserved() {}
 
+    public static boolean isReserved(String type) {
+        return type.startsWith("craftbus:");
+    }
+
     public static String requireUserType(String type) {
         if (Objects.requireNonNull(type, "type").isBlank())
             throw new IllegalArgumentException("Message type must not be blank");
-        if (type.startsWith("craftbus:"))
-            throw new IllegalArgumentException("Types that start with \"craftbus:\" are reserved");
+        if (isReserved(type)) throw new IllegalArgumentException("Types that start with \"craftbus:\" are reserved");
         return type;
     }
 
