@@ -153,6 +153,18 @@ test('gaps make everything stale at once, and merge into one limited re-read tha
   expect(numbers(10).map((key) => cache.peek(key))).toEqual(Array(10).fill({ value: 'new', stale: false }))
 })
 
+test('a load that the re-read after a gap passed over is read again when it lands', async () => {
+  const { cache, loads, gap } = await setUp({ manual: true })
+  void cache.get('slow')
+  await gap()
+  await pass(1000)
+  loads[0].resolve('old')
+  await pass()
+  loads[1].resolve('new')
+  await pass()
+  expect(cache.peek('slow')).toEqual({ value: 'new', stale: false })
+})
+
 test('a load that fails or hangs is reported and retried, and the old value stays stale meanwhile', async () => {
   const { cache, loads, changed, logger } = await setUp({ manual: true })
   const errors = []

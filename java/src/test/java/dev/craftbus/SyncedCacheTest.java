@@ -71,6 +71,22 @@ class SyncedCacheTest extends CacheFixture {
     }
 
     @Test
+    void aLoadThatTheRereadAfterAGapPassedOverIsReadAgainWhenItLands() throws Exception {
+        var cache = cache();
+        fill(cache, "k", 1);
+        rows.put("slow", "old");
+        holding = true;
+        cache.get("slow");
+        Query slow = nextQuery();
+        holding = false;
+        rows.replaceAll((key, value) -> "new");
+        cache.announceAll();
+        awaitFresh(cache, "k0", "new");
+        slow.finish();
+        awaitFresh(cache, "slow", "new");
+    }
+
+    @Test
     void onlyHeldKeysAreRereadWhenTheyChange() {
         var cache = cache();
         fill(cache, "k", 1);
