@@ -88,8 +88,8 @@ describe('on a single server', () => {
   test("the copy that a crash leaves in a player's file is not added to the database's items", async () => {
     const paper = await startPaper()
     await paper.enter('alex')
-    await paper.play('alex', 'finds sword', 'is-backed-up', 'quits', 'is-rolled-back')
-    await paper.enter('alex', ['sword'])
+    await paper.play('alex', 'finds sword', 'is-backed-up', 'finds shield', 'quits', 'is-rolled-back')
+    await paper.enter('alex', ['sword', 'shield'])
     await paper.stop()
   })
 
