@@ -131,6 +131,7 @@ describe('on one relay', () => {
     await spawnRelay(path)
     await until(() => heard(java).length >= 100)
     expect(heard(java)).toEqual(numbers(100, 't from database: '))
+    await expect.poll(() => java.call('members'), { timeout: 40_000 }).toEqual(['database'])
   })
 
   test('their caches follow each other, also for a change saved while it was down', async () => {
