@@ -112,8 +112,8 @@ public final class MessageBus implements AutoCloseable {
     }
 
     /**
-     * Takes {@code url}, {@code token}, {@code server-id} and {@code ca-file} from {@code craftbus.properties} in the
-     * server's folder. {@code CRAFTBUS_URL}, {@code CRAFTBUS_TOKEN} and {@code CRAFTBUS_SERVER_ID} override it.
+     * Takes {@code url}, {@code token}, {@code server-id}, and {@code fingerprint} or {@code ca-file}, from
+     * {@code craftbus.properties} in the server's folder. Variables such as {@code CRAFTBUS_URL} override it.
      *
      * @throws IllegalStateException if a setting is missing or wrong. The message names the file and the key
      */

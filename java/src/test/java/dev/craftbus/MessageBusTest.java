@@ -100,6 +100,7 @@ class MessageBusTest extends RelayFixture {
         game.respondAsync("never", request -> new CompletableFuture<>());
         game.respond("ping", request -> "pong");
         var first = other.request("game", "never", "", Duration.ofSeconds(30));
+        other.request("game", "never", "", Duration.ofSeconds(30));
         other.request("game", "ping", "").join();
         for (int i = 1; i < 10_000; i++) hub.request("game", "never", "", Duration.ofMinutes(1));
         assertEquals(

@@ -11,7 +11,7 @@ import java.util.concurrent.Executor;
 import java.util.function.BiConsumer;
 import java.util.function.Consumer;
 
-/** Takes events from under the loader's lock to a lane, where listeners, and logging, run in order. */
+/** Takes events from under the lock of {@link Loads} to a lane, where listeners, and logging, run in order. */
 public final class CacheListeners<V> {
     private static final long QUIET_MS = 10_000;
 

@@ -38,7 +38,7 @@ final class Deafness {
         return age >= TRUST_NANOS && member.deafFor(type, now) >= TRUST_NANOS;
     }
 
-    /** This and {@link #released} need the loader's lock. */
+    /** This and {@link #released} need the lock of {@link Loads}. */
     void pinned() {
         if (pins++ == 0) looking = workers.every(LOOK_MS, this::look);
     }

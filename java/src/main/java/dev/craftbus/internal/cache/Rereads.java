@@ -3,7 +3,7 @@ package dev.craftbus.internal.cache;
 import dev.craftbus.internal.base.Workers;
 import java.util.concurrent.ThreadLocalRandom;
 
-/** When a cache re-reads after a gap. It needs the loader's lock. */
+/** When a cache re-reads after a gap. It needs the lock of {@link Loads}. */
 final class Rereads {
     /** Every member hears of a gap at once, so each waits a random part of this. */
     private static final long JITTER_MS = 1000;

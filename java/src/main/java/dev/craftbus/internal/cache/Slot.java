@@ -4,7 +4,7 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Future;
 import java.util.concurrent.atomic.AtomicBoolean;
 
-/** What a cache knows of one key. Only the volatile fields are used outside the loader's lock. */
+/** What a cache knows of one key. Only the volatile fields are used outside the lock of {@link Loads}. */
 final class Slot<V> {
     private static final int MAX_BATCH = 500;
 

@@ -10,7 +10,7 @@ import java.util.TreeSet;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicLong;
 
-/** A cache's slots, and their order of eviction. Everything but {@link #use} needs the loader's lock. */
+/** A cache's slots, and their order of eviction. Everything but {@link #use} needs the lock of {@link Loads}. */
 final class Slots<V> {
     private final Map<String, List<Slot<V>>> byLooseKey = new HashMap<>();
     private final Map<String, Slot<V>> byKey = new ConcurrentHashMap<>();
