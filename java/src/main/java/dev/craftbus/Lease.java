@@ -8,9 +8,9 @@ import java.util.concurrent.Executor;
  *
  * @param <V> the data. It is saved on another thread, so a value must not change once the lease has it
  */
-public interface Lease<V> {
+public abstract class Lease<V> {
     /** Why a lease has ended. */
-    enum Reason {
+    public enum Reason {
         RELEASED,
         HANDED_OVER,
         /** What had not been saved never will be. */
@@ -20,45 +20,48 @@ public interface Lease<V> {
     }
 
     /** How a lease has ended. {@code error} is why the final save failed, or null. */
-    record End(Reason reason, Throwable error) {}
+    public record End(Reason reason, Throwable error) {}
 
     /** Gives what is to be saved. */
     @FunctionalInterface
-    interface Source<V> {
+    public interface Source<V> {
         /** Copies the data. If {@code last} is true, freeze the player: nothing that they do after it is saved. */
         V snapshot(boolean last) throws Exception;
     }
 
+    /** Leases come from {@link Leases#acquire}. */
+    protected Lease() {}
+
     /** As it was given to {@code acquire}. */
-    String key();
+    public abstract String key();
 
     /** What was loaded, or has been set or given by the source since. */
-    V value();
+    public abstract V value();
 
     /** Sets what is saved, unless there is a source. */
-    void value(V next);
+    public abstract void value(V next);
 
     /** False once the final snapshot has been taken, or the lease is lost. Changes made after that are never saved. */
-    boolean held();
+    public abstract boolean held();
 
     /**
      * The source is asked on the thread that calls {@code save}, {@code release} or {@code close}, and on the builder's
      * executor for a hand-over. If the final snapshot has passed, the source is told so at once.
      */
-    void source(Source<? extends V> source);
+    public abstract void source(Source<? extends V> source);
 
     /** Like {@link #source(Source)}, but a hand-over asks it on this executor, such as that of its player on Folia. */
-    void source(Executor executor, Source<? extends V> source);
+    public abstract void source(Executor executor, Source<? extends V> source);
 
     /** Fails with {@code LEASE_LOST} once the lease is no longer held. A failure is logged, so the future may be dropped. */
-    CompletableFuture<Void> save();
+    public abstract CompletableFuture<Void> save();
 
     /**
      * Saves, and lets go. Fails with {@code LEASE_LOST}, with {@code SAVE_UNKNOWN}, or with {@code SAVE_FAILED} while the
      * save goes on being tried.
      */
-    CompletableFuture<Void> release();
+    public abstract CompletableFuture<Void> release();
 
     /** Completes when the lease has ended, and never fails. */
-    CompletableFuture<End> ended();
+    public abstract CompletableFuture<End> ended();
 }

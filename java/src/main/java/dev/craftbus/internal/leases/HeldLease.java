@@ -17,7 +17,7 @@ import java.util.concurrent.Executor;
 import java.util.logging.Level;
 
 /** A lease, from its load to its end. The lock of the holdings guards its state. */
-final class HeldLease<V> implements Lease<V> {
+final class HeldLease<V> extends Lease<V> {
     private static final long SOURCE_MS = 30_000;
     private static final long MAX_RETRY_MS = 4000;
 
