@@ -24,6 +24,7 @@ import java.util.concurrent.Executor;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Semaphore;
+import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.stream.IntStream;
@@ -165,6 +166,24 @@ class CacheThreadsTest extends CacheFixture {
         cache.close(Deadline.NEVER, 2000);
         assertTrue(Thread.interrupted());
         updates.forEach(CompletableFuture::join);
+    }
+
+    @Test
+    void anInterruptThatComesWhileCloseWaitsForItsThreadsIsKept() throws Exception {
+        var closer = Thread.currentThread();
+        var loading = new CountDownLatch(1);
+        var cache = cache(options -> options.load(key -> {
+            try {
+                loading.countDown();
+                return "" + new CountDownLatch(1).await(1, TimeUnit.DAYS);
+            } finally {
+                closer.interrupt();
+            }
+        }));
+        cache.get("a");
+        loading.await();
+        cache.close(Duration.ZERO);
+        until(Thread::interrupted);
     }
 
     @Test

@@ -71,6 +71,6 @@ public final class GivenExecutor implements Executor {
     /** Of the tasks that were made for one job, the first to start takes it. */
     private static void run(AtomicReference<Runnable> waiting) {
         Runnable job = waiting.getAndSet(null);
-        if (job != null) Workers.uninterrupted(job);
+        if (job != null) Workers.isolated(job);
     }
 }

@@ -58,15 +58,22 @@ public final class Workers {
         return NANOSECONDS.toMillis(System.nanoTime());
     }
 
-    /** Runs the job with this thread's interrupt flag put aside. A flag that the job sets is dropped. */
+    /** Runs the job with this thread's interrupt flag put aside. */
     public static void uninterrupted(Runnable job) {
         boolean wasInterrupted = Thread.interrupted();
         try {
             job.run();
         } finally {
             if (wasInterrupted) Thread.currentThread().interrupt();
-            else Thread.interrupted();
         }
+    }
+
+    /** The same for a user's code, and a flag that it sets does not reach what runs next. */
+    static void isolated(Runnable job) {
+        uninterrupted(() -> {
+            job.run();
+            Thread.interrupted();
+        });
     }
 
     /** On the timer thread. */
@@ -109,7 +116,7 @@ public final class Workers {
                     ? () -> given.complete(value)
                     : () -> given.completeExceptionally(Log.causeOf(failure));
             try {
-                callbacks.execute(counted(() -> uninterrupted(settle)));
+                callbacks.execute(counted(() -> isolated(settle)));
             } catch (RejectedExecutionException stopped) {
                 settle.run();
             }
