@@ -118,8 +118,7 @@ public final class MessageBus implements AutoCloseable {
      * @throws IllegalStateException if a setting is missing or wrong. The message names the file and the key
      */
     public static Builder configured(String channel) {
-        var settings = new Settings(Settings.FILE, System.getenv());
-        return builder(settings.link(), channel, settings.serverId());
+        return builder(new Settings(Settings.FILE, System.getenv()), channel);
     }
 
     /**
@@ -130,7 +129,8 @@ public final class MessageBus implements AutoCloseable {
      * @throws IllegalStateException if there are settings, and one is missing or wrong
      */
     public static Builder configuredOrAlone(String channel) {
-        if (!new Settings(Settings.FILE, System.getenv()).areAbsent()) return configured(channel);
+        var settings = new Settings(Settings.FILE, System.getenv());
+        if (!settings.areAbsent()) return builder(settings, channel);
         return new Builder(
                 MemoryChannel.transport(MemoryChannel::new, false), channel, "alone", member -> Observer.NONE);
     }
@@ -253,6 +253,10 @@ public final class MessageBus implements AutoCloseable {
     /** Like {@code respond}, for an answer that comes from another thread. */
     public Runnable respondAsync(String type, AsyncRequestHandler handler) {
         return member.respond(type, handler::handle);
+    }
+
+    private static Builder builder(Settings settings, String channel) {
+        return builder(settings.link(), channel, settings.serverId());
     }
 
     Member member() {

@@ -72,7 +72,7 @@ public final class SyncedCache<V> implements AutoCloseable {
     private final Workers workers;
     private final Semaphore unanswered = new Semaphore(MAX_UNANSWERED);
     private final CacheListeners<V> listeners;
-    private final Loads<V> loader;
+    private final Loads<V> loads;
     private final Announcer announcer;
     private final Saves saves;
     private final List<Runnable> subscriptions;
@@ -86,10 +86,10 @@ public final class SyncedCache<V> implements AutoCloseable {
                 ? workers::blocking
                 : new GivenExecutor(given, GivenExecutor.IfLate.RUN_ON_OWN_THREAD, workers, log);
         listeners = new CacheListeners<>(type, executor, log);
-        loader = new Loads<>(member, options, workers, executor, listeners);
+        loads = new Loads<>(member, options, workers, executor, listeners);
         announcer = new Announcer(member, type, workers);
         saves = new Saves(options.concurrency(), executor, announcer, log);
-        subscriptions = List.of(member.watch(loader), member.watch(announcer));
+        subscriptions = List.of(member.watch(loads), member.watch(announcer));
     }
 
     /** Starts a cache for messages of this type, whose payload is the key that changed. */
@@ -100,14 +100,14 @@ public final class SyncedCache<V> implements AutoCloseable {
 
     /** A value from a load that began after the last change known now. Fails if that load does. */
     public CompletableFuture<V> get(String key) {
-        Entry<V> held = loader.peek(check(key));
+        Entry<V> held = loads.peek(check(key));
         if (held != null && !held.stale()) return CompletableFuture.completedFuture(held.value());
-        return answer(() -> loader.read(key));
+        return answer(() -> loads.read(key));
     }
 
     /** What is held now. It never waits for a load or for the cache's lock. */
     public Optional<Entry<V>> peek(String key) {
-        return Optional.ofNullable(loader.peek(key));
+        return Optional.ofNullable(loads.peek(key));
     }
 
     /**
@@ -118,24 +118,24 @@ public final class SyncedCache<V> implements AutoCloseable {
         check(key);
         requireNonNull(save, "save");
         return answer(
-                () -> saves.add(key, save).thenCompose(saved -> loader.read(key).<Void>handle((value, error) -> null)));
+                () -> saves.add(key, save).thenCompose(saved -> loads.read(key).<Void>handle((value, error) -> null)));
     }
 
     /** For a write that did not go through {@link #update}. Call it after the commit. */
     public void announce(String key) {
-        loader.requireOpen();
+        loads.requireOpen();
         announcer.announce(check(key));
     }
 
     /** For a bulk edit: every cache of this type re-reads all it holds. Call it after the commit. */
     public void announceAll() {
-        loader.requireOpen();
+        loads.requireOpen();
         announcer.announceAll();
     }
 
     /** Loads the key afresh, and keeps it loaded and up to date until the returned release is run. */
     public Runnable pin(String key) {
-        return loader.pin(check(key));
+        return loads.pin(check(key));
     }
 
     /** Hears a key's first value, and each later one that is not equal. Returns its undo. */
@@ -170,7 +170,7 @@ public final class SyncedCache<V> implements AutoCloseable {
         if (closing.getAndSet(true)) return;
         int unsaved = saves.close(limit, patienceMs);
         subscriptions.forEach(Runnable::run);
-        loader.close();
+        loads.close();
         String closed = "Closed the " + type + " cache with ";
         if (unsaved > 0) log.warn(closed + unsaved + " saves not begun");
         workers.stop();

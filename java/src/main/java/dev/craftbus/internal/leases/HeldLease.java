@@ -42,7 +42,7 @@ final class HeldLease<V> extends Lease<V> {
     private final Lane game;
     private final String key;
     private final String id;
-    private final Transactions<V> writes;
+    private final Transactions<V> transactions;
     private final String what;
     private final CompletableFuture<Void> released = new CompletableFuture<>();
     private final CompletableFuture<End> ended = new CompletableFuture<>();
@@ -69,7 +69,7 @@ final class HeldLease<V> extends Lease<V> {
         LeaseOptions<V> options = parts.options();
         takeOverMs = options.takeOverMs();
         what = options.describe(key);
-        writes = new Transactions<>(parts, key, id, token);
+        transactions = new Transactions<>(parts, key, id, token);
     }
 
     /** A hand-over that the lane refuses is offered again at the next check. */
@@ -117,7 +117,7 @@ final class HeldLease<V> extends Lease<V> {
             if (!held()) return CompletableFuture.failedFuture(lost());
             newest = snapshot;
             asked = source;
-            saved = writes.save(snapshot).thenAccept(isWritten -> {
+            saved = transactions.save(snapshot).thenAccept(isWritten -> {
                 if (isWritten) return;
                 end(Reason.LOST);
                 throw lost();
@@ -161,7 +161,7 @@ final class HeldLease<V> extends Lease<V> {
             if (!held()) return;
             state = State.FINISHING;
         }
-        writes.free().whenComplete((freed, error) -> end(Reason.RELEASED));
+        transactions.free().whenComplete((freed, error) -> end(Reason.RELEASED));
     }
 
     private void setSource(Lane nextLane, Source<? extends V> next) {
@@ -212,7 +212,7 @@ final class HeldLease<V> extends Lease<V> {
 
     private void saveFinal(Reason reason, long began, int failures) {
         if (state == State.ENDED) return;
-        writes.saveFinal(newest).whenComplete((isWritten, error) -> {
+        transactions.saveFinal(newest).whenComplete((isWritten, error) -> {
             if (error != null) retry(reason, began, failures, Log.causeOf(error));
             else if (isWritten) end(reason);
             else endUnsaved();
@@ -224,7 +224,7 @@ final class HeldLease<V> extends Lease<V> {
         failure = error;
         if (failures == 0) log.warn("The final save of " + what + " failed. Trying again", error);
         // A commit that may have landed is looked into at once, before a newcomer's take hides the evidence.
-        if (failures == 0 && writes.mayHaveCommitted) saveFinal(reason, began, 1);
+        if (failures == 0 && transactions.mayHaveCommitted) saveFinal(reason, began, 1);
         else if (holdings.isOutOfTime(takeOverMs)) endUnsaved();
         else {
             if (Workers.now() - began >= takeOverMs) released.completeExceptionally(failed());
@@ -239,7 +239,7 @@ final class HeldLease<V> extends Lease<V> {
     }
 
     private void endUnsaved() {
-        end(writes.mayHaveCommitted ? Reason.UNKNOWN : Reason.LOST);
+        end(transactions.mayHaveCommitted ? Reason.UNKNOWN : Reason.LOST);
     }
 
     private void end(Reason reason) {
@@ -263,7 +263,7 @@ final class HeldLease<V> extends Lease<V> {
     }
 
     private CraftbusException failed() {
-        Code code = writes.mayHaveCommitted ? Code.SAVE_UNKNOWN : Code.SAVE_FAILED;
+        Code code = transactions.mayHaveCommitted ? Code.SAVE_UNKNOWN : Code.SAVE_FAILED;
         String outcome = code == Code.SAVE_UNKNOWN ? " may or may not have landed: " : " failed: ";
         String why = "The final save of " + what + outcome + Log.reasonOf(failure);
         return (CraftbusException) new CraftbusException(code, why).initCause(failure);

@@ -18,7 +18,7 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.regex.Pattern;
 
-/** The leases of one name on one server: it starts their parts, admits claims, and closes them all. */
+/** The leases of one name on one server: it starts their parts, admits acquisitions, and closes them all. */
 public final class Keeper<V> {
     private static final int MAX_ACQUIRING = 10_000;
     private static final int MAX_KEY_BYTES = 255;
@@ -56,31 +56,31 @@ public final class Keeper<V> {
     }
 
     public CompletableFuture<Lease<V>> acquire(String key) {
-        var claim = new Acquisition<>(parts, watch, questions, key, rowKeyOf(key));
+        var acquisition = new Acquisition<>(parts, watch, questions, key, rowKeyOf(key));
         synchronized (acquiring) {
             if (closing) return CompletableFuture.failedFuture(closed());
             if (acquiring.size() >= MAX_ACQUIRING)
                 return CompletableFuture.failedFuture(
                         new CraftbusException(Code.REFUSED, MAX_ACQUIRING + " leases are already being acquired"));
-            acquiring.add(claim);
+            acquiring.add(acquisition);
         }
-        CompletableFuture<Lease<V>> given = claim.start();
+        CompletableFuture<Lease<V>> given = acquisition.start();
         given.whenComplete((received, error) -> {
             synchronized (acquiring) {
-                acquiring.remove(claim);
+                acquiring.remove(acquisition);
             }
         });
         return given;
     }
 
     public void close() {
-        List<Acquisition<V>> claims;
+        List<Acquisition<V>> acquisitions;
         synchronized (acquiring) {
             closing = true;
-            claims = List.copyOf(acquiring);
+            acquisitions = List.copyOf(acquiring);
         }
         holdings.beginClosing();
-        claims.forEach(claim -> claim.abort(closed()));
+        acquisitions.forEach(acquisition -> acquisition.abort(closed()));
         List<HeldLease<V>> leases = holdings.held();
         // The executor may be this very thread, so a snapshot that failed is taken again from here too.
         for (CompletableFuture<Void> woken; (woken = holdings.nextWaking()) != null; woken.join())

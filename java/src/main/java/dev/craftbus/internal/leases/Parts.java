@@ -5,7 +5,7 @@ import dev.craftbus.internal.base.Log;
 import dev.craftbus.internal.base.Workers;
 
 /**
- * What the claims and leases of one name share.
+ * What the acquisitions and leases of one name share.
  *
  * @param game the way to the builder's executor
  */

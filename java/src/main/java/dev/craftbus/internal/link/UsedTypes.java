@@ -20,7 +20,7 @@ final class UsedTypes {
     /** The reserved types, and those of the directory and the leases, name no row. */
     void published(Message message) {
         String type = message.type().equals(Reserved.GAP) ? message.payload() : message.type();
-        if (!published.contains(type) && !type.startsWith("craftbus:") && !type.startsWith("craftbus."))
+        if (!published.contains(type) && !Reserved.isReserved(type) && !type.startsWith("craftbus."))
             add(published, type);
     }
 
