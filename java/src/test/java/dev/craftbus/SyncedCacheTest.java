@@ -10,6 +10,7 @@ import dev.craftbus.internal.base.Workers;
 import dev.craftbus.internal.wire.Reserved;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.List;
 import java.util.Optional;
 import java.util.concurrent.BlockingQueue;
@@ -281,6 +282,17 @@ class SyncedCacheTest extends CacheFixture {
         assertEquals(new Change<>("a", "halo", null), changes.take());
         assertEquals(new Change<>("a", "cape", "halo"), changes.take());
         assertTrue(logged().contains("A listener of the row-changed cache failed"));
+    }
+
+    @Test
+    void aListenerThatPeeksSeesTheValueThatItWasToldOf() {
+        var cache = batchedCache();
+        var peeked = new LinkedBlockingQueue<Boolean>();
+        cache.onChange(change -> peeked.add(cache.peek(change.key()).isPresent()));
+        int keys = 50_000;
+        for (int key = 0; key < keys; key++) cache.pin("key" + key);
+        until(() -> peeked.size() == keys);
+        assertEquals(0, Collections.frequency(peeked, false), "peeks that found no value");
     }
 
     @Test

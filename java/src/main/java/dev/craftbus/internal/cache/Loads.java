@@ -238,8 +238,10 @@ public final class Loads<V> implements Watcher {
 
     private void land(Slot<V> slot, V value) {
         Stamp stamp = slot.loadStamp;
-        if (!slot.released) listeners.loaded(slot.key, value, slot.held);
+        Held<V> previous = slot.held;
         slot.land(value);
+        // A listener may peek at once, without the lock, so the value has to be held first.
+        if (!slot.released) listeners.loaded(slot.key, value, previous);
         lastLanded = slot;
         if (!release(slot, State.RESTING)) return;
         if (stamp.version() != slot.version) markDirty(slot, true);
