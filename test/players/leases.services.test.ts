@@ -162,7 +162,7 @@ describe.each([
       createPool({ host: '127.0.0.1', port: server.port, user: database, database, connectionLimit: 2 })
     const hub = await gameServer('hub', { save() {}, checkEvery: 5000 })
     onTestFinished(() => hub.pool.end())
-    for (const table of ['craftbus_leases', 'craftbus_lease_answers']) {
+    for (const table of ['craftbus_leases', 'craftbus_lease_answers', 'craftbus_mail']) {
       const { code, message } = await hub.acquire().catch((error) => error)
       expect([code, message]).toEqual(['REFUSED', expect.stringContaining(`Leases cannot use ${table}`)])
       server.client(message.slice(message.indexOf('CREATE TABLE')), database)

@@ -1,5 +1,6 @@
 import Sqlite from 'libsql'
 import { deferred, pause } from '../../src/base/timing.ts'
+import { CREATE_MAIL } from '../../src/players/leases/mail/schema.ts'
 
 /** A fair lock with room for `size` holders. `take` resolves with the function that gives the place back. */
 function places(size) {
@@ -22,6 +23,10 @@ export class VirtualDatabase {
   readonly #statements = new Map()
   readonly #rowLocks = new Map()
 
+  constructor() {
+    for (const statement of CREATE_MAIL.sqlite) this.#sqlite.exec(statement)
+  }
+
   /**
    * A process makes no progress until its `thawed` has resolved. It may have a `poolSize`, the `distanceMs` of a round trip, and
    * an `onAnswer` that sees each statement that has run and may throw or wait.
@@ -34,7 +39,9 @@ export class VirtualDatabase {
   run(sql, values = []) {
     const plain = sql
       .replace('INSERT IGNORE', 'INSERT OR IGNORE')
-      .replace(/ ENGINE.*| CHARACTER SET \w+/g, '')
+      .replace(/ ENGINE.*| CHARACTER SET \w+| FORCE INDEX \(\w+\)| ON DUPLICATE KEY.*/g, '')
+      .replaceAll('AS BINARY', 'AS BLOB')
+      .replace(/CURRENT_TIMESTAMP - INTERVAL (\d+) DAY/, "datetime('now', '-$1 days')")
       .replaceAll('VARBINARY', 'VARCHAR')
       .replace('@@autocommit', '1')
     if (!this.#statements.has(plain)) this.#statements.set(plain, this.#sqlite.prepare(plain))
@@ -68,7 +75,7 @@ export class VirtualDatabase {
     const write = async (sql, values) => {
       await this.writable
       if (/^(UPDATE|INSERT IGNORE INTO) craftbus_leases/.test(sql) && !session.unlock) {
-        const key = values[sql.includes('SET owner = ?') ? 2 : 1]
+        const key = values[sql.includes('SET owner = ?') ? 4 : 1]
         if (!this.#rowLocks.has(key)) this.#rowLocks.set(key, places(1))
         session.unlock = await this.#rowLocks.get(key).take()
       }
@@ -91,7 +98,8 @@ export class VirtualDatabase {
       clearTimeout(session.idleTimer)
       const dice = Math.random() / this.failing
       if (session.isClosed || dice < 0.5) throw new Error('The database failed')
-      const rows = await execute(sql, values)
+      const texts = values.map((value) => (Buffer.isBuffer(value) ? String(value) : value))
+      const rows = await execute(sql, texts)
       if (session.onCommit) session.idleTimer = setTimeout(close, session.idleMs)
       await process.onAnswer?.(sql)
       await travel()

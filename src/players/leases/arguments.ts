@@ -32,10 +32,15 @@ export function requireName(name: string): string {
   throw new CraftbusError('INVALID_ARGUMENT', 'The name of leases must be 1 to 64 of a-z, 0-9, "_", "." and "-"')
 }
 
+/** Half of a surrogate pair is not text, as a database would store something else for it. */
+export function requireText(what: string, text: string, minBytes: number, maxBytes: number): string {
+  const bytes = typeof text === 'string' && !/\p{Cs}/u.test(text) ? Buffer.byteLength(text) : -1
+  if (bytes >= minBytes && bytes <= maxBytes) return text
+  throw new CraftbusError('INVALID_ARGUMENT', `${what} must be text of ${minBytes} to ${maxBytes} bytes`)
+}
+
 /** Two spellings that reach one row of the user's table must be one lease, so case and a UUID's dashes are ignored. */
 export function rowKeyOf(key: string): string {
-  if (typeof key !== 'string' || key === '' || Buffer.byteLength(key) > MAX_KEY_BYTES || /\p{Cs}/u.test(key))
-    throw new CraftbusError('INVALID_ARGUMENT', `A lease's key must be text of 1 to ${MAX_KEY_BYTES} bytes`)
-  const lower = key.replace(/[A-Z]/g, (letter) => letter.toLowerCase())
+  const lower = requireText("A lease's key", key, 1, MAX_KEY_BYTES).replace(/[A-Z]/g, (letter) => letter.toLowerCase())
   return lower.replace(/^([\da-f]{8})([\da-f]{4})([\da-f]{4})([\da-f]{4})([\da-f]{12})$/, '$1-$2-$3-$4-$5')
 }

@@ -1,6 +1,8 @@
 /** For a connection from the pool, and for SQLite's lock. */
 export const BORROW_MS = 40_000
 
+export type Dialect = 'mysql' | 'sqlite'
+
 /** Statements on one connection. */
 export interface Sql {
   select(sql: string, values?: unknown[]): Promise<unknown[][]>
@@ -22,6 +24,6 @@ export interface Borrowed<Transaction> {
 
 /** What differs between databases. */
 export interface Driver<Transaction> {
-  readonly dialect: 'mysql' | 'sqlite'
+  readonly dialect: Dialect
   borrow(): Promise<Borrowed<Transaction>>
 }

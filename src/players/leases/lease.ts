@@ -1,8 +1,13 @@
 import { EventEmitter } from 'node:events'
 import { CraftbusError, reasonOf, requireFunction } from '../../base/errors.ts'
 import { guard, log } from '../../base/logger.ts'
-import { backoff, type Deferred, deferred, pause, within } from '../../base/timing.ts'
+import { backoff, type Deferred, deferred, pause } from '../../base/timing.ts'
 import type { MessageBus } from '../../bus/message-bus.ts'
+import { Ledger } from './mail/ledger.ts'
+import { outgoing } from './mail/letter.ts'
+import { Mailbox, type MailHandler } from './mail/mailbox.ts'
+import type { Listed, MailChanges } from './mail/table.ts'
+import { type Snapshot, Snapshots, type Source } from './snapshots.ts'
 import type { Answer, Outcome } from './store.ts'
 
 /** `unknown`: the answer to the final save's commit was lost, and the table no longer shows whether it landed. */
@@ -13,7 +18,12 @@ export interface LeaseEvents {
   end: [{ reason: EndReason; error?: unknown }]
 }
 
-export type Source<Value> = (save: { final: boolean }) => Value | PromiseLike<Value>
+/** What a save may write, inside its transaction. */
+export interface Writer<Value> {
+  /** The user's `save`. */
+  value(value: Value): unknown
+  mail(changes: MailChanges): Promise<void>
+}
 
 /** What a lease needs of its `Leases`. */
 export interface Keeper<Value> {
@@ -25,13 +35,17 @@ export interface Keeper<Value> {
   isOutOfTime(): boolean
   /** Runs `work` after all earlier work on this key. */
   inTurn<Result>(work: () => Promise<Result>): Promise<Result>
-  /** As `Store.write`, for this lease's row. `write` is given the user's `save`. */
-  write(final: boolean, write: (save: (value: Value) => unknown) => Promise<unknown>): Promise<Outcome>
+  /** As `Store.write`, for this lease's row. */
+  write(final: boolean, write: (writer: Writer<Value>) => Promise<void>): Promise<Outcome>
+  /** As `MailTable.list`, for this lease's key. */
+  listMail(known: number[], more: number): Promise<Listed[]>
+  mailSaved(changes: MailChanges): void
   ended(): void
 }
 
-const SOURCE_MS = 30_000
 const MAX_RETRY_MS = 4000
+/** It rolls back the save of a torn snapshot. */
+const TORN = new Error('Mail changed the value while it was being saved')
 
 /** One server's ownership of one key. */
 export class Lease<Value> extends EventEmitter<LeaseEvents> {
@@ -40,15 +54,17 @@ export class Lease<Value> extends EventEmitter<LeaseEvents> {
   value: Value
   /** @internal */
   readonly token: number
+  /** @internal */
+  readonly mailbox: Mailbox
   readonly #keeper: Keeper<Value>
-  #source: Source<Value> | undefined
-  #snapshots = 0
+  readonly #ledger = new Ledger()
+  readonly #snapshots: Snapshots<Value>
   /** `stalled` while there is no final snapshot yet, and after a final save has failed. */
   #state: 'held' | Answer | 'ended' = 'held'
   /** The last final save that locked the row went on to commit, and may have landed although it failed. */
   #mayHaveCommitted = false
   /** Saves that wait for their turn share it, with the newest snapshot. */
-  #waiting: { snapshot: Promise<Value>; done: Promise<void> } | undefined
+  #waiting: { snapshot: Promise<Snapshot<Value>>; done: Promise<void> } | undefined
   readonly #released: Deferred<void> = deferred()
   readonly #ended: Deferred<EndReason> = deferred()
 
@@ -59,6 +75,10 @@ export class Lease<Value> extends EventEmitter<LeaseEvents> {
     this.value = value
     this.token = token
     this.#keeper = keeper
+    const { what, bus, listMail: list } = keeper
+    const addressee = { what, logger: bus.logger, list, isHeld: () => this.held, save: () => this.save() }
+    this.mailbox = new Mailbox(addressee, this.#ledger)
+    this.#snapshots = new Snapshots(this, this.#ledger, this.mailbox)
   }
 
   /** False once the final snapshot has been taken, or the lease is lost. Changes made after that are never saved. */
@@ -78,8 +98,19 @@ export class Lease<Value> extends EventEmitter<LeaseEvents> {
 
   /** It is asked as each save is called for. If the final one has passed, it is told so at once. */
   source(source: Source<Value>): void {
-    this.#source = requireFunction('The source', source)
+    this.#snapshots.source = requireFunction('The source', source)
     if (!this.held) guard(this.#keeper.bus.logger, `The source of ${this.#keeper.what}`, source, { final: true })
+  }
+
+  /** The handler is given each letter for this key, and a save follows. It takes the place of any earlier handler. */
+  receive(handler: MailHandler): void {
+    this.mailbox.receive(handler)
+  }
+
+  /** The next save stores the letter, together with its snapshot. Throws `LEASE_LOST` once the lease is no longer held. */
+  post(key: string, payload: string): void {
+    if (!this.held) throw this.#lost()
+    this.#ledger.posted(outgoing(key, payload))
   }
 
   /** Rejects with `LEASE_LOST` once the lease is no longer held. A failure is logged, so the promise may be dropped. */
@@ -104,50 +135,36 @@ export class Lease<Value> extends EventEmitter<LeaseEvents> {
     return this.ended
   }
 
-  #snapshot(final: boolean): Promise<Value> {
-    const source = this.#source
-    const number = ++this.#snapshots
-    const take = async (): Promise<Value> => {
-      if (!source) return this.value
-      const value = await within(SOURCE_MS, 'The source', source({ final }))
-      if (number === this.#snapshots) this.value = value
-      return value
-    }
-    const snapshot = take()
-    // Its turn may come later, or never.
-    snapshot.catch(() => {})
-    return snapshot
-  }
-
   #queueSave(): Promise<void> {
-    const snapshot = this.#snapshot(false)
+    const snapshot = this.#snapshots.take(false)
     if (this.#waiting) this.#waiting.snapshot = snapshot
     else this.#waiting = { snapshot, done: this.#saveWaiting() }
     return this.#waiting.done
   }
 
   async #saveWaiting(): Promise<void> {
-    const { bus, what, inTurn, write } = this.#keeper
+    const { bus, what, inTurn } = this.#keeper
     const outcome = await inTurn(async () => {
-      const snapshot = this.#waiting?.snapshot as Promise<Value>
+      const snapshot = this.#waiting?.snapshot as Promise<Snapshot<Value>>
       this.#waiting = undefined
-      const value = await snapshot
-      return write(false, async (save) => save(value))
+      return (await snapshot).isTorn() ? 'torn' : this.#write(snapshot, false)
     }).catch((error) => {
+      if (error === TORN) return 'torn'
       log(bus.logger, 'warn', `A save of ${what} failed`, error)
       throw error
     })
     if (outcome === 'written') return
+    if (outcome === 'torn') return this.held ? this.#queueSave() : this.#released.promise
     this.#end('lost')
     throw this.#lost()
   }
 
   /** Only closing gives up on a final save, since the next owner would load older data. */
   async #finish(reason: EndReason): Promise<void> {
-    const { bus, what, patienceMs, isOutOfTime } = this.#keeper
+    const { bus, what, patienceMs, isOutOfTime, inTurn } = this.#keeper
     const started = performance.now()
     this.#state = 'stalled'
-    let snapshot = this.#snapshot(true)
+    let snapshot = this.#snapshots.take(true)
     snapshot.then(
       () => this.#advance('saving'),
       () => {},
@@ -155,7 +172,7 @@ export class Lease<Value> extends EventEmitter<LeaseEvents> {
     let failure: unknown
     for (let failures = 0; ; failures++) {
       try {
-        const outcome = await this.#saveFinal(snapshot)
+        const outcome = await inTurn(() => this.#write(snapshot, true))
         if (outcome === 'written' || (outcome === 'freed' && this.#mayHaveCommitted)) return this.#end(reason)
         break
       } catch (error) {
@@ -168,23 +185,28 @@ export class Lease<Value> extends EventEmitter<LeaseEvents> {
       if (isOutOfTime()) break
       if (performance.now() - started >= patienceMs) this.#released.reject(this.#failed(failure))
       await pause(backoff(failures, MAX_RETRY_MS))
-      snapshot = snapshot.catch(() => this.#snapshot(true))
+      snapshot = snapshot.catch(() => this.#snapshots.take(true))
       snapshot.catch(() => {})
     }
     this.#end(this.#mayHaveCommitted ? 'unknown' : 'lost', failure)
   }
 
   /** A snapshot that failed throws only once the row is locked, so that a lease which is another's by then still ends. */
-  #saveFinal(snapshot: Promise<Value>): Promise<Outcome> {
-    const { inTurn, write } = this.#keeper
-    return inTurn(async () => {
-      await snapshot.catch(() => {})
-      return write(true, async (save) => {
-        this.#mayHaveCommitted = false
-        await save(await snapshot)
-        this.#mayHaveCommitted = true
-      })
+  async #write(snapshot: Promise<Snapshot<Value>>, final: boolean): Promise<Outcome> {
+    await snapshot.catch(() => {})
+    const outcome = await this.#keeper.write(final, async (writer) => {
+      const { value, version, isTorn } = await snapshot
+      this.#mayHaveCommitted = false
+      await writer.value(value)
+      if (isTorn()) throw TORN
+      await writer.mail(this.#ledger.upTo(version))
+      this.#mayHaveCommitted = final
     })
+    if (outcome !== 'written') return outcome
+    const changes = this.#ledger.saved((await snapshot).version)
+    this.mailbox.forget(changes.done)
+    this.#keeper.mailSaved(changes)
+    return outcome
   }
 
   #advance(state: Answer): void {

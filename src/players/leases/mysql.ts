@@ -18,9 +18,12 @@ const WORK_MS = 30_000
 const ENTER = `SET @craftbus_wait = @@wait_timeout, @craftbus_autocommit = @@autocommit, wait_timeout = ?, autocommit = 0`
 const LEAVE = `SET wait_timeout = @craftbus_wait, autocommit = @craftbus_autocommit, @craftbus_wait = NULL, @craftbus_autocommit = NULL`
 
+/** Text is sent as bytes, which mean the same whatever the connection's character set and SQL mode. */
+const exact = (value: unknown): unknown => (typeof value === 'string' ? Buffer.from(value) : value)
+
 function sqlOf(connection: MysqlConnection): Sql {
   const query = async (sql: string, values: unknown[] = []): Promise<unknown> =>
-    (await connection.query({ sql, values, rowsAsArray: true }))[0]
+    (await connection.query({ sql, values: values.map(exact), rowsAsArray: true }))[0]
   return {
     select: async (sql, values) => (await query(sql, values)) as unknown[][],
     change: async (sql, values) => ((await query(sql, values)) as { affectedRows: number }).affectedRows,

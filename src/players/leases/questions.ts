@@ -2,26 +2,31 @@
 import { hasCode } from '../../base/errors.ts'
 import { pause, within } from '../../base/timing.ts'
 import type { MessageBus } from '../../bus/message-bus.ts'
-import type { Word } from './wait.ts'
+import type { Word } from './silence.ts'
 
 /** An owner that has not let go after this long says so. */
 const REPLY_MS = 1000
 const TIMEOUT_MS = 2000
 const ASK_EVERY_MS = 500
 
-const typeOf = (name: string): string => `craftbus.lease.${name}`
+/** In a question, this ticket only asks whether the server has the lease. */
+export const NO_TICKET = 0
 
-/**
- * `handOver` resolves once this server has let go of a lease that is older than the ticket, and returns undefined if it has
- * no such lease. Returns the function that stops the answering.
- */
-export function answerNewcomers(
-  bus: MessageBus,
-  name: string,
-  handOver: (key: string, ticket: number) => Promise<unknown> | undefined,
-): () => void {
+export const typeOf = (name: string): string => `craftbus.lease.${name}`
+
+/** The leases of the server that is asked. */
+interface Asked {
+  has(key: string): boolean
+  /** Resolves once this server has let go of a lease that is older than the ticket. Undefined if it has no such lease. */
+  handOver(key: string, ticket: number): Promise<unknown> | undefined
+}
+
+/** Returns the function that stops the answering. */
+export function answerNewcomers(bus: MessageBus, name: string, holdings: Asked): () => void {
   return bus.respond(typeOf(name), ({ payload }) => {
-    const letGo = handOver(payload.slice(payload.indexOf(' ') + 1), Number.parseInt(payload, 10))
+    const [ticket, key] = [Number.parseInt(payload, 10), payload.slice(payload.indexOf(' ') + 1)]
+    if (ticket === NO_TICKET) return holdings.has(key) ? 'held' : 'free'
+    const letGo = holdings.handOver(key, ticket)
     if (!letGo) return 'none'
     return within(REPLY_MS, 'The hand-over', letGo).then(
       () => 'free',
@@ -30,7 +35,7 @@ export function answerNewcomers(
   })
 }
 
-/** Asks the owner to let go until `signal` aborts, and passes on what the bus says each time. */
+/** Asks the owner until `signal` aborts, and passes on what the bus says each time. */
 export async function keepAsking(
   bus: MessageBus,
   { name, key, ticket, owner }: { name: string; key: string; ticket: number; owner: string },
@@ -41,7 +46,8 @@ export async function keepAsking(
     if (owner !== bus.serverId && !bus.connected) return 'unknown'
     try {
       const reply = await bus.request(owner, typeOf(name), `${ticket} ${key}`, { timeout: TIMEOUT_MS, signal })
-      return reply === 'failing' ? 'working' : 'let-go'
+      const hasLease = ticket === NO_TICKET ? reply !== 'free' : reply === 'failing'
+      return hasLease ? 'working' : 'let-go'
     } catch (error) {
       return hasCode(error, 'NO_HANDLER') || (hasCode(error, 'NO_MEMBER') && !error.provisional) ? 'absent' : 'unknown'
     }

@@ -2,6 +2,7 @@ import { CraftbusError } from '../../base/errors.ts'
 import { backoff, pause } from '../../base/timing.ts'
 import type { Connections } from './connections.ts'
 import type { Sql } from './driver.ts'
+import { MailTable } from './mail/table.ts'
 import { ANSWERS, createTables, LEASES } from './tables.ts'
 import { Turns } from './turns.ts'
 
@@ -23,9 +24,18 @@ export interface LeaseRow {
   ticket: number
   /** How often owners have given each answer. Undefined until the key has a row of answers. */
   answers: Record<Answer, number> | undefined
+  /** How often `tryAcquire` has asked whether anyone lives who has or awaits the lease. */
+  knocks: number
+  /** What `knocks` was when such a server last answered. */
+  heard: number
   /** The owner's. */
   checkEvery: number
+  /** The digest of the waiting letters, which is 0 for none. It is not known until the key has a row. */
+  mail: number | undefined
 }
+
+/** Nobody has the lease, and nobody has taken a ticket for it since it was let go. */
+export const isIdle = ({ owner, token, ticket }: LeaseRow): boolean => owner === undefined && token === ticket
 
 /** What a check may do, on one connection. */
 export interface Check {
@@ -33,16 +43,30 @@ export interface Check {
   awaitWritable(keys: string[]): Promise<void>
   read(keys: string[]): Promise<Map<string, LeaseRow>>
   answer(answer: Answer, keys: string[]): Promise<void>
+  answerKnocks(keys: string[]): Promise<void>
 }
 
 export interface Take<Transaction, Value> {
+  /** The lease is taken only while this is the row's last ticket. */
   ticket: number
+  /** The same, or the next ticket for a caller that has taken none. */
+  token: number
   /** Whether to take the lease from the owner in this locked row. Without it, only a free lease is taken. */
   mayForce: ((row: LeaseRow) => boolean) | undefined
   load(transaction: Transaction): Promise<Value>
 }
 
 const ROW = 'name = ? AND `key` = ?'
+const NEW_ROW: LeaseRow = {
+  owner: undefined,
+  token: 0,
+  ticket: 0,
+  answers: undefined,
+  knocks: 0,
+  heard: 0,
+  checkEvery: CHECK_MS,
+  mail: undefined,
+}
 const KEYS_PER_STATEMENT = 5000
 /** A save may think for this long between two statements, however short `takeOverAfter` is. */
 const MIN_IDLE_MS = 5000
@@ -59,6 +83,7 @@ function isConflict(error: unknown, depth = 8): boolean {
 
 /** The statements on the rows of one name. */
 export class Store<Transaction> {
+  readonly mail: MailTable
   readonly #connections: Connections<Transaction>
   readonly #name: string
   readonly #serverId: string
@@ -72,6 +97,7 @@ export class Store<Transaction> {
     serverId: string,
     { name, checkEvery, takeOverAfter }: { name: string; checkEvery: number; takeOverAfter: number },
   ) {
+    this.mail = new MailTable(name, connections.driver.dialect)
     this.#connections = connections
     this.#name = name
     this.#serverId = serverId
@@ -79,33 +105,46 @@ export class Store<Transaction> {
     this.#idleMs = Math.max(MIN_IDLE_MS, takeOverAfter)
   }
 
+  /** Each statement of `work` commits by itself. The tables are made first, if they are missing. */
+  statements<Result>(work: (sql: Sql) => Promise<Result>): Promise<Result> {
+    const withTables = async (sql: Sql): Promise<Result> => {
+      if (!this.#hasTables) await createTables(sql, this.#connections.driver.dialect)
+      this.#hasTables = true
+      return work(sql)
+    }
+    return this.#retrying(() =>
+      this.#connections.run('job', (connection) => connection.statements(this.#idleMs, withTables)),
+    )
+  }
+
   /** Takes the next ticket, and resolves with the row that then has it. */
   takeTicket(key: string): Promise<LeaseRow> {
-    const id = [this.#name, key]
-    const { dialect } = this.#connections.driver
-    const insert = dialect === 'mysql' ? 'INSERT IGNORE INTO' : 'INSERT OR IGNORE INTO'
-    const addAnswers = `${insert} ${ANSWERS} (name, \`key\`, saving, stalled, token, check_every) VALUES (?, ?, 0, 0, 0, 0)`
-    const addLease = `${insert} ${LEASES} (name, \`key\`, token, ticket) VALUES (?, ?, 0, 1)`
     const raise = `UPDATE ${LEASES} SET ticket = ticket + 1 WHERE ${ROW} AND token = ? AND ticket = ?`
-    const work = async (sql: Sql): Promise<LeaseRow> => {
-      if (!this.#hasTables) await createTables(sql, dialect)
-      this.#hasTables = true
+    return this.statements(async (sql) => {
       for (let tries = 0; tries < MAX_TRIES; tries++) {
-        const found = (await this.#read(sql, [key])).get(key)
-        const row = found ?? { owner: undefined, token: 0, ticket: 0, answers: undefined, checkEvery: CHECK_MS }
-        if (!row.answers) await sql.change(addAnswers, id)
-        const changed = found ? sql.change(raise, [...id, row.token, row.ticket]) : sql.change(addLease, id)
+        const row = await this.#readOne(sql, key)
+        const changed =
+          row === NEW_ROW ? this.#addLease(sql, key, 1) : sql.change(raise, [this.#name, key, row.token, row.ticket])
         if ((await changed) > 0) return { ...row, ticket: row.ticket + 1 }
       }
       throw new CraftbusError('LEASE_LOST', 'Other calls keep asking for the same lease')
-    }
-    return this.#retrying(() => this.#connections.run('job', (connection) => connection.statements(this.#idleMs, work)))
+    })
+  }
+
+  /** Knocks unless the lease is idle, and resolves with the row from before the knock. It takes no ticket. */
+  knock(key: string): Promise<LeaseRow> {
+    return this.statements(async (sql) => {
+      const row = await this.#readOne(sql, key)
+      if (row === NEW_ROW) await this.#addLease(sql, key, 0)
+      if (!isIdle(row)) await sql.change(`UPDATE ${ANSWERS} SET knocks = knocks + 1 WHERE ${ROW}`, [this.#name, key])
+      return row
+    })
   }
 
   /** Takes the lease and loads. `from` is the owner that it was forced from. Undefined if it could not be taken. */
   take<Value>(
     key: string,
-    { ticket, mayForce, load }: Take<Transaction, Value>,
+    { ticket, token, mayForce, load }: Take<Transaction, Value>,
   ): Promise<{ value: Value; from: string | undefined } | undefined> {
     const id = [this.#name, key]
     return this.#transaction(async (sql, transaction) => {
@@ -116,12 +155,12 @@ export class Store<Transaction> {
         if (!row || !mayForce(row)) return undefined
         from = row.owner
       }
-      const take = `UPDATE ${LEASES} SET owner = ?, token = ticket WHERE ${ROW} AND ticket = ?`
-      const values = [this.#serverId, ...id, ticket]
+      const take = `UPDATE ${LEASES} SET owner = ?, token = ?, ticket = ? WHERE ${ROW} AND ticket = ?`
+      const values = [this.#serverId, token, token, ...id, ticket]
       if ((await sql.change(mayForce ? take : `${take} AND owner IS NULL`, values)) === 0) return undefined
       const value = await load(transaction)
       if (this.#checkEvery > CHECK_MS) {
-        const pace = [ticket, Math.ceil(this.#checkEvery), ...id]
+        const pace = [token, Math.ceil(this.#checkEvery), ...id]
         await sql.change(`UPDATE ${ANSWERS} SET token = ?, check_every = ? WHERE ${ROW}`, pace)
       }
       return { value, from }
@@ -132,7 +171,7 @@ export class Store<Transaction> {
   write(
     key: string,
     { token, final }: { token: number; final: boolean },
-    write: (transaction: Transaction) => unknown,
+    write: (transaction: Transaction, sql: Sql) => unknown,
   ): Promise<Outcome> {
     const lock = `UPDATE ${LEASES} SET owner = ${final ? 'NULL' : 'owner'} WHERE ${ROW} AND token = ? AND owner = ?`
     return this.#transaction(async (sql, transaction) => {
@@ -142,7 +181,7 @@ export class Store<Transaction> {
         if (row?.token === token && row.owner === undefined) return 'freed'
         if (final || row?.token !== token || row.owner !== this.#serverId) return 'taken'
       }
-      await write(transaction)
+      await write(transaction, sql)
       return 'written'
     })
   }
@@ -159,24 +198,47 @@ export class Store<Transaction> {
           awaitWritable: (keys) => set('saving = saving', keys),
           read: (keys) => this.#read(sql, keys),
           answer: (answer, keys) => set(`${answer} = ${answer} + 1`, keys),
+          answerKnocks: (keys) => set('heard = knocks', keys),
         })
       }),
     )
   }
 
+  /** Adds the key's row of answers if that is missing. */
+  async #readOne(sql: Sql, key: string): Promise<LeaseRow> {
+    const row = (await this.#read(sql, [key])).get(key) ?? NEW_ROW
+    const counts = 'saving, stalled, knocks, heard, token, check_every'
+    if (!row.answers) await this.#add(sql, key, `${ANSWERS} (name, \`key\`, ${counts}) VALUES (?, ?, 0, 0, 0, 0, 0, 0)`)
+    return row
+  }
+
+  #addLease(sql: Sql, key: string, ticket: number): Promise<number> {
+    return this.#add(sql, key, `${LEASES} (name, \`key\`, token, ticket) VALUES (?, ?, 0, ${ticket})`)
+  }
+
+  #add(sql: Sql, key: string, into: string): Promise<number> {
+    const insert = this.#connections.driver.dialect === 'mysql' ? 'INSERT IGNORE' : 'INSERT OR IGNORE'
+    return sql.change(`${insert} INTO ${into}`, [this.#name, key])
+  }
+
   async #read(sql: Sql, keys: string[]): Promise<Map<string, LeaseRow>> {
     const rows = new Map<string, LeaseRow>()
     for (const { marks, values } of this.#lists(keys)) {
-      const select = `SELECT l.\`key\`, l.owner, l.token, l.ticket, a.saving, a.stalled, a.token, a.check_every
+      const select = `SELECT l.\`key\`, l.owner, l.token, l.ticket, a.saving, a.stalled, a.token, a.check_every,
+        a.knocks, a.heard, ${this.mail.digest}
         FROM ${LEASES} l LEFT JOIN ${ANSWERS} a ON a.name = l.name AND a.\`key\` = l.\`key\`
         WHERE l.name = ? AND l.\`key\` IN (${marks})`
-      for (const [key, owner, token, ticket, saving, stalled, pacedToken, pace] of await sql.select(select, values)) {
+      for (const row of await sql.select(select, values)) {
+        const [key, owner, token, ticket, saving, stalled, pacedToken, pace, knocks, heard, mail] = row
         rows.set(String(key), {
           owner: owner === null ? undefined : String(owner),
           token: Number(token),
           ticket: Number(ticket),
           answers: saving === null ? undefined : { saving: Number(saving), stalled: Number(stalled) },
+          knocks: Number(knocks),
+          heard: Number(heard),
           checkEvery: Math.max(CHECK_MS, Number(pacedToken) === Number(token) ? Number(pace) : 0),
+          mail: Number(mail),
         })
       }
     }

@@ -1,47 +1,36 @@
 import { CraftbusError } from '../../base/errors.ts'
 import { printable } from '../../base/text.ts'
 import { type Deferred, deferred } from '../../base/timing.ts'
+import { Silence, type Word } from './silence.ts'
 import type { LeaseRow } from './store.ts'
-import { FIRST_POLL_MS, type Follower, POLLS_PER_CHECK } from './watch.ts'
+import type { Follower } from './watch.ts'
 
-/** An owner that is off the bus may miss one check, and then has this long for its answer to land. */
-const ANSWER_MS = 300
 /** A stalled owner is waited for this many times as long as a silent one. */
 const STALLED_FACTOR = 3
 /** However long the owner's queue of saves is. */
 const MAX_SAVING_MS = 300_000
 
-/**
- * What the bus says of an owner.
- * - `working`: it has the lease, and has not saved yet
- * - `let-go`: a server with its id does not have the lease. That may be a twin, or the owner after a restart
- * - `absent`: no server has its id. The owner's link may only be cut
- */
-export type Word = 'working' | 'let-go' | 'absent' | 'unknown'
-
 /** How a newcomer may try to take the lease: if it is `free`, or by force because its owner is `silent`. */
 export type Verdict = 'free' | 'silent'
 
-/** One newcomer's wait for one owner. The bus can shorten the wait, but only the table's silence allows force. */
+/** One newcomer's wait for one owner to let go. */
 export class Wait implements Follower {
   readonly key: string
   readonly since = performance.now()
   readonly pollMs: number
-  readonly #options: { what: string; takeOverAfter: number }
+  readonly #what: string
+  readonly #silence: Silence
   #row: LeaseRow
-  #word: Word = 'unknown'
-  /** Only time in which the database was seen to work counts, so that its outage does not pass for the owner's death. */
-  #silentMs = 0
-  #seenAt = this.since
   #savingAt = this.since
   #verdict: Deferred<Verdict> = deferred()
 
   /** `row` has the newcomer's ticket. */
-  constructor(key: string, row: LeaseRow, options: { what: string; takeOverAfter: number }) {
+  constructor(key: string, row: LeaseRow, { what, takeOverAfter }: { what: string; takeOverAfter: number }) {
     this.key = key
-    this.pollMs = row.checkEvery / POLLS_PER_CHECK
     this.#row = row
-    this.#options = options
+    this.#what = what
+    this.#silence = new Silence(row, takeOverAfter)
+    this.pollMs = this.#silence.pollMs
   }
 
   /** Resolves when the lease is next worth trying for, and rejects when the newcomer must give up. */
@@ -55,26 +44,23 @@ export class Wait implements Follower {
   }
 
   hear(word: Word): void {
-    if (word === 'working') this.#silentMs = 0
-    if (word === 'let-go' && this.#word !== word) this.#verdict.resolve('free')
-    this.#word = word
+    if (word === 'working') this.#silence.reset()
+    if (word === 'let-go' && this.#silence.word !== word) this.#verdict.resolve('free')
+    this.#silence.word = word
   }
 
   see(row: LeaseRow | undefined): void {
-    if (row?.ticket !== this.#row.ticket) this.abort(overtaken(this.#options.what))
+    if (row?.ticket !== this.#row.ticket) this.abort(overtaken(this.#what))
     else if (row.owner === undefined) this.#verdict.resolve('free')
     else {
-      const now = performance.now()
-      this.#silentMs += Math.min(now - this.#seenAt, this.pollMs + FIRST_POLL_MS)
-      this.#seenAt = now
+      this.#silence.grow()
       if (this.isSilent(row)) this.#verdict.resolve('silent')
       else if (this.#isOverdue()) this.abort(this.#unsaved())
     }
   }
 
   failed(error: unknown): void {
-    this.#silentMs = 0
-    this.#seenAt = performance.now()
+    this.#silence.reset()
     if (this.#isOverdue()) this.abort(error)
   }
 
@@ -84,29 +70,20 @@ export class Wait implements Follower {
     const { saving: savingNow = 0, stalled: stalledNow = 0 } = row.answers ?? {}
     if (savingNow > saving) this.#savingAt = performance.now()
     if (savingNow + stalledNow > saving + stalled) {
-      this.#silentMs = 0
+      this.#silence.reset()
       this.#row = { ...this.#row, answers: row.answers }
     }
-    const isOffTheBus = this.#word === 'let-go' || this.#word === 'absent'
-    return this.#silentMs >= (isOffTheBus ? this.#deadAfter() : this.#frozenAfter())
-  }
-
-  #deadAfter(): number {
-    return 2 * this.#row.checkEvery + ANSWER_MS
-  }
-
-  #frozenAfter(): number {
-    return Math.max(this.#deadAfter(), this.#options.takeOverAfter)
+    return this.#silence.allowsForce
   }
 
   #isOverdue(): boolean {
     const from = Math.min(this.#savingAt, this.since + MAX_SAVING_MS)
-    return performance.now() - from >= STALLED_FACTOR * this.#frozenAfter()
+    return performance.now() - from >= STALLED_FACTOR * this.#silence.frozenAfter
   }
 
   #unsaved(): CraftbusError {
     const seconds = Math.round((performance.now() - this.since) / 1000)
-    const why = `has not saved ${this.#options.what} in ${seconds} s. Its game has stalled, or its log says why`
+    const why = `has not saved ${this.#what} in ${seconds} s. Its game has stalled, or its log says why`
     return new CraftbusError('SAVE_FAILED', printable(`${this.#row.owner} ${why}`))
   }
 }

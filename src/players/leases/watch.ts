@@ -13,12 +13,14 @@ const MAX_CHECKS = 3
 /** This many failed checks in a row are each tried again at the next tick. */
 const QUICK_RETRIES = 5
 
-/** The leases that this server holds. */
-export interface Holdings {
+/** The leases that this server holds, or has a ticket for. */
+export interface Watched {
   isEmpty(): boolean
   keys(): string[]
-  /** Starts a hand-over if the row shows a newcomer, and returns the answer that the newcomer is owed. */
+  /** Acts on a newcomer or on mail that the row shows, and returns the answer that a newcomer is owed. */
   see(key: string, row: LeaseRow): Answer | undefined
+  /** Whether the row's token or last ticket is this server's. */
+  isOwn(key: string, row: LeaseRow): boolean
 }
 
 /** A newcomer that waits for a key. */
@@ -35,9 +37,10 @@ export interface Follower {
 /** Checks the rows of all leases that this server holds or waits for, in one query, whatever the state of the bus. */
 export class Watch {
   readonly #store: Pick<Store<unknown>, 'check'>
-  readonly #holdings: Holdings
+  readonly #holdings: Watched
   readonly #options: { name: string; checkEvery: number; logger: Logger }
   readonly #followers = new Set<Follower>()
+  readonly #tickMs: number
   #timer: NodeJS.Timeout | undefined
   #checkedAt = 0
   #checks = 0
@@ -45,19 +48,20 @@ export class Watch {
 
   constructor(
     store: Pick<Store<unknown>, 'check'>,
-    holdings: Holdings,
+    holdings: Watched,
     options: { name: string; checkEvery: number; logger: Logger },
   ) {
     this.#store = store
     this.#holdings = holdings
     this.#options = options
+    this.#tickMs = Math.min(TICK_MS, options.checkEvery)
   }
 
   /** Call it when a key is added to the holdings. The watch stops by itself once it has no keys. */
   start(): void {
     if (this.#timer) return
     this.#checkedAt = performance.now()
-    this.#timer = every(TICK_MS, this.#options.logger, 'Watching the leases', () => this.#tick())
+    this.#timer = every(this.#tickMs, this.#options.logger, 'Watching the leases', () => this.#tick())
   }
 
   /** Returns the function that removes the follower. */
@@ -77,7 +81,7 @@ export class Watch {
     }
     const followers = [...this.#followers].filter(({ since }) => now - since >= FIRST_POLL_MS)
     const pace = Math.min(holds ? this.#ownersPace() : Infinity, ...followers.map(({ pollMs }) => pollMs))
-    const isDue = now - this.#checkedAt + TICK_MS / 2 >= (this.#checks > 0 ? Math.max(pace, OVERDUE_MS) : pace)
+    const isDue = now - this.#checkedAt + this.#tickMs / 2 >= (this.#checks > 0 ? Math.max(pace, OVERDUE_MS) : pace)
     if (isDue && this.#checks < MAX_CHECKS) void this.#check(followers)
   }
 
@@ -109,11 +113,14 @@ export class Watch {
     const rows = await check.read([...new Set([...this.#holdings.keys(), ...awaited])])
     for (const follower of followers) follower.see(rows.get(follower.key))
     const owed: Record<Answer, string[]> = { saving: [], stalled: [] }
+    const knocked: string[] = []
     for (const [key, row] of rows) {
       const answer = this.#holdings.see(key, row)
       if (answer) owed[answer].push(key)
+      if (row.knocks > row.heard && this.#holdings.isOwn(key, row)) knocked.push(key)
     }
     await check.answer('saving', owed.saving)
     await check.answer('stalled', owed.stalled)
+    await check.answerKnocks(knocked)
   }
 }

@@ -29,6 +29,16 @@ public abstract class Lease<V> {
         V snapshot(boolean last) throws Exception;
     }
 
+    /** What someone has posted to a lease's key. */
+    public record Letter(String id, String payload) {}
+
+    /** Applies letters to a lease's data. */
+    @FunctionalInterface
+    public interface MailHandler {
+        /** Changes the data before it returns true, or returns false to leave the letter for later. It must not wait for a save. */
+        boolean apply(Letter letter) throws Exception;
+    }
+
     /** Leases come from {@link Leases#acquire}. */
     protected Lease() {}
 
@@ -50,8 +60,22 @@ public abstract class Lease<V> {
      */
     public abstract void source(Source<? extends V> source);
 
-    /** Like {@link #source(Source)}, but a hand-over asks it on this executor, such as that of its player on Folia. */
+    /** Like {@link #source(Source)}, but hand-overs and mail use this executor, such as that of its player on Folia. */
     public abstract void source(Executor executor, Source<? extends V> source);
+
+    /**
+     * The handler is given each letter for this key, and a save follows. Both run on the executor on which a hand-over asks
+     * the source. It takes the place of any earlier handler.
+     */
+    public abstract void receive(MailHandler handler);
+
+    /**
+     * The next save stores the letter, together with its snapshot. Post, and then change the data, in one task on the thread
+     * on which the lease is saved and handed over.
+     *
+     * @throws CraftbusException with {@code LEASE_LOST} once the lease is no longer held
+     */
+    public abstract void post(String key, String payload);
 
     /** Fails with {@code LEASE_LOST} once the lease is no longer held. A failure is logged, so the future may be dropped. */
     public abstract CompletableFuture<Void> save();

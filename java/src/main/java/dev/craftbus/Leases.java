@@ -7,6 +7,7 @@ import dev.craftbus.internal.leases.LeaseOptions;
 import dev.craftbus.internal.leases.Rows;
 import java.sql.Connection;
 import java.time.Duration;
+import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
 import javax.sql.DataSource;
@@ -56,8 +57,23 @@ public final class Leases<V> implements AutoCloseable {
         return keeper.acquire(key);
     }
 
+    /** Like {@link #acquire}, but empty if a living server has or awaits the lease, and that server is left in peace. */
+    public CompletableFuture<Optional<Lease<V>>> tryAcquire(String key) {
+        return keeper.tryAcquire(key);
+    }
+
+    /** Stores a letter for the key's owner, now or to come. It fails with {@code SAVE_UNKNOWN} if the database does. */
+    public CompletableFuture<Void> post(String key, String payload) {
+        return keeper.post(key, payload);
+    }
+
+    /** The same, and safe to repeat: a letter with an {@code id} that the key has had already adds nothing. */
+    public CompletableFuture<Void> post(String key, String payload, String id) {
+        return keeper.post(key, payload, id);
+    }
+
     /**
-     * Releases every lease, asking their sources on this thread, and waits for the saves, even on an interrupted thread.
+     * Releases every lease, asking their sources on this thread, and waits for the saves and posts, even on an interrupted thread.
      * It gives up on a save that fails once no save has succeeded for {@code takeOverAfter}. Call it before
      * {@link MessageBus#unregister}.
      *
@@ -100,7 +116,8 @@ public final class Leases<V> implements AutoCloseable {
         }
 
         /**
-         * The game's thread, where a hand-over takes its snapshot unless the lease's source has an executor of its own. A
+         * The game's thread, where mail is handled and a hand-over takes its snapshot, unless the lease's source has an
+         * executor of its own. A
          * task that it drops or refuses is given again.
          */
         public Builder<V> executor(Executor executor) {
@@ -116,7 +133,7 @@ public final class Leases<V> implements AutoCloseable {
             return this;
         }
 
-        /** The time between the queries with which this server looks for newcomers while it holds leases. Default: 1 second. */
+        /** The time between the queries with which this server looks for newcomers and mail while it holds leases. Default: 1 second. */
         public Builder<V> checkEvery(Duration period) {
             if (period.compareTo(Duration.ofMillis(1)) < 0 || period.compareTo(Duration.ofHours(1)) > 0)
                 throw new IllegalArgumentException("checkEvery must be from 1 ms to 1 hour, not " + period);

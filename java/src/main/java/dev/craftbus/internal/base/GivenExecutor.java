@@ -4,6 +4,7 @@ import java.util.concurrent.Executor;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Future;
 import java.util.concurrent.atomic.AtomicReference;
+import java.util.function.BooleanSupplier;
 
 /**
  * A user's executor, which may block, run a task at once, refuse it, or drop it as Bukkit's {@code cancelTasks} does.
@@ -21,10 +22,17 @@ public final class GivenExecutor implements Executor {
 
     private final Executor given;
     private final IfLate ifLate;
+    private final BooleanSupplier isOver;
     private final Workers workers;
     private final Log log;
 
     public GivenExecutor(Executor given, IfLate ifLate, Workers workers, Log log) {
+        this(given, ifLate, () -> false, workers, log);
+    }
+
+    /** Once {@code isOver}, any thread will do. A player's scheduler drops every task after their quit, and is not asked for ever. */
+    public GivenExecutor(Executor given, IfLate ifLate, BooleanSupplier isOver, Workers workers, Log log) {
+        this.isOver = isOver;
         this.given = given;
         this.ifLate = ifLate;
         this.workers = workers;
@@ -42,8 +50,8 @@ public final class GivenExecutor implements Executor {
     }
 
     private void offer(AtomicReference<Runnable> waiting, long patienceMs) {
-        if (workers.isStopped()) {
-            if (ifLate == IfLate.RUN_ON_OWN_THREAD) run(waiting);
+        if (workers.isStopped() || isOver.getAsBoolean()) {
+            if (ifLate == IfLate.RUN_ON_OWN_THREAD || isOver.getAsBoolean()) run(waiting);
             return;
         }
         Future<?> timeout = lateAfter(patienceMs, waiting, Math.min(MAX_PATIENCE_MS, 2 * patienceMs));

@@ -12,8 +12,10 @@ import dev.craftbus.internal.base.Lane;
 import dev.craftbus.internal.base.Log;
 import dev.craftbus.internal.base.Workers;
 import dev.craftbus.internal.leases.Rows.Answer;
+import dev.craftbus.internal.leases.Transactions.Snapshot;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
+import java.util.function.BooleanSupplier;
 import java.util.logging.Level;
 
 /** A lease, from its load to its end. The lock of the holdings guards its state. */
@@ -31,7 +33,16 @@ final class HeldLease<V> extends Lease<V> {
         ENDED
     }
 
+    /** The key as the table has it. */
+    final String id;
+
     final long token;
+    /** For the log. */
+    final String what;
+
+    final Ledger ledger = new Ledger();
+    final Gate gate;
+    final Mailbox mailbox;
     /** Once it has ended, why its data was not saved, or may not have been. */
     volatile CraftbusException unsaved;
 
@@ -41,19 +52,17 @@ final class HeldLease<V> extends Lease<V> {
     private final long takeOverMs;
     private final Lane game;
     private final String key;
-    private final String id;
     private final Transactions<V> transactions;
-    private final String what;
     private final CompletableFuture<Void> released = new CompletableFuture<>();
     private final CompletableFuture<End> ended = new CompletableFuture<>();
 
     private volatile State state = State.HELD;
     private volatile V value;
     private Source<? extends V> source;
-    /** The way to the thread on which a hand-over may ask the source. */
+    /** The way to the thread on which the mail handler runs, and a hand-over may ask the source. */
     private Lane lane;
 
-    private volatile CompletableFuture<V> newest;
+    private volatile CompletableFuture<Snapshot<V>> newest;
     /** Why the final save last failed. */
     private volatile Throwable failure;
 
@@ -69,12 +78,14 @@ final class HeldLease<V> extends Lease<V> {
         LeaseOptions<V> options = parts.options();
         takeOverMs = options.takeOverMs();
         what = options.describe(key);
-        transactions = new Transactions<>(parts, key, id, token);
+        transactions = new Transactions<>(this, parts);
+        gate = new Gate(holdings);
+        mailbox = new Mailbox(this, parts);
     }
 
-    /** A hand-over that the lane refuses is offered again at the next check. */
-    static Lane laneOn(Executor executor, Workers workers, Log log) {
-        return new Lane(new GivenExecutor(executor, GivenExecutor.IfLate.ASK_AGAIN, workers, log), () -> {});
+    /** What the lane refuses is offered again at the next check. Its jobs must do nothing once {@code isOver}. */
+    static Lane laneOn(Executor executor, BooleanSupplier isOver, Workers workers, Log log) {
+        return new Lane(new GivenExecutor(executor, GivenExecutor.IfLate.ASK_AGAIN, isOver, workers, log), () -> {});
     }
 
     @Override
@@ -105,31 +116,44 @@ final class HeldLease<V> extends Lease<V> {
 
     @Override
     public void source(Executor executor, Source<? extends V> next) {
-        setSource(laneOn(requireNonNull(executor, "executor"), workers, log), next);
+        setSource(laneOn(requireNonNull(executor, "executor"), () -> state == State.ENDED, workers, log), next);
+    }
+
+    @Override
+    public void receive(MailHandler handler) {
+        mailbox.receive(requireNonNull(handler, "handler"));
+    }
+
+    @Override
+    public void post(String to, String payload) {
+        var letter = new Outgoing(to, payload);
+        synchronized (holdings) {
+            if (!held()) throw lost();
+            ledger.posted(letter);
+        }
     }
 
     @Override
     public CompletableFuture<Void> save() {
-        var snapshot = new CompletableFuture<V>();
+        var snapshot = new CompletableFuture<Snapshot<V>>();
         CompletableFuture<Void> saved;
-        Source<? extends V> asked;
+        Runnable take;
         synchronized (holdings) {
             if (!held()) return CompletableFuture.failedFuture(lost());
-            newest = snapshot;
-            asked = source;
+            take = callFor(snapshot, false);
             saved = transactions.save(snapshot).thenAccept(isWritten -> {
                 if (isWritten) return;
                 end(Reason.LOST);
                 throw lost();
             });
         }
-        ask(asked, snapshot, false);
+        take.run();
         return workers.forUser(saved);
     }
 
     @Override
     public CompletableFuture<Void> release() {
-        finishHere();
+        finish(Reason.RELEASED, null);
         return workers.forUser(released);
     }
 
@@ -138,9 +162,15 @@ final class HeldLease<V> extends Lease<V> {
         return workers.forUser(ended);
     }
 
-    /** Takes the final snapshot on this thread, if one is still needed. */
-    void finishHere() {
+    /** Takes the final snapshot, if one is still needed. A mail handler that closes cannot return first, so its letter counts as applied. */
+    void finishForClose() {
         finish(Reason.RELEASED, null);
+        mailbox.leaveHandler(KnownLetters.State.APPLIED);
+    }
+
+    /** Needs the lock. */
+    Lane lane() {
+        return lane;
     }
 
     /** Needs the lock. Completes once the lease has ended. */
@@ -169,6 +199,7 @@ final class HeldLease<V> extends Lease<V> {
             source = requireNonNull(next, "source");
             lane = nextLane;
             if (state == State.WANTED || state == State.OWING) askInLane();
+            mailbox.stepInLane();
             if (held()) return;
         }
         try {
@@ -185,26 +216,31 @@ final class HeldLease<V> extends Lease<V> {
 
     /** {@code from} is the lane that runs this, or null. A lane that the source has since left must not ask it. */
     private void finish(Reason reason, Lane from) {
-        var snapshot = new CompletableFuture<V>();
+        var snapshot = new CompletableFuture<Snapshot<V>>();
         boolean isFirst;
-        Source<? extends V> asked;
+        Runnable take;
         synchronized (holdings) {
             isFirst = held();
             if ((!isFirst && state != State.OWING) || (from != null && from != lane)) return;
             state = State.FINISHING;
-            newest = snapshot;
-            asked = source;
+            take = callFor(snapshot, true);
         }
         if (isFirst) saveFinal(reason, Workers.now(), 0);
-        ask(asked, snapshot, true);
+        take.run();
     }
 
-    private void ask(Source<? extends V> asked, CompletableFuture<V> snapshot, boolean last) {
-        snapshot.orTimeout(SOURCE_MS, MILLISECONDS);
+    /** Needs the lock. The caller must run the result once it has left the lock. */
+    private Runnable callFor(CompletableFuture<Snapshot<V>> snapshot, boolean last) {
+        Source<? extends V> asked = source;
+        newest = snapshot.orTimeout(SOURCE_MS, MILLISECONDS);
+        return gate.snapshot(() -> ask(asked, snapshot, last));
+    }
+
+    private void ask(Source<? extends V> asked, CompletableFuture<Snapshot<V>> snapshot, boolean last) {
         try {
             V taken = asked == null ? value : asked.snapshot(last);
             if (asked != null && snapshot == newest) value = taken;
-            snapshot.complete(taken);
+            snapshot.complete(new Snapshot<>(taken, ledger.version()));
         } catch (Throwable error) {
             snapshot.completeExceptionally(error);
         }

@@ -8,6 +8,7 @@ import dev.craftbus.internal.leases.Rows.Row;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Supplier;
@@ -15,10 +16,13 @@ import java.util.stream.Stream;
 
 /** The leases that one server holds. Its lock guards their state too, and no user's code runs under it. */
 final class Holdings<V> {
-    /** All three are by the keys as the table has them. */
+    /** All four are by the keys as the table has them. */
     private final Map<String, HeldLease<V>> held = new HashMap<>();
     /** The tokens of rows that this server has taken, while the commit's answer is on its way. */
     private final Map<String, Long> taking = new HashMap<>();
+
+    /** The tickets of the calls of {@code acquire} that are under way. */
+    private final Map<String, Long> tickets = new HashMap<>();
 
     private final Map<String, CompletableFuture<?>> lastTurns = new HashMap<>();
     /** Null until closing begins. Then it is when that was, or when a save last succeeded. */
@@ -51,12 +55,41 @@ final class Holdings<V> {
     }
 
     synchronized boolean holdsAny() {
-        return !held.isEmpty() || !taking.isEmpty();
+        return !held.isEmpty() || !taking.isEmpty() || !tickets.isEmpty();
     }
 
-    /** The keys whose rows may name this server. */
+    synchronized boolean has(String id) {
+        return held.containsKey(id) || taking.containsKey(id);
+    }
+
+    synchronized void expectMail(String id) {
+        if (held.containsKey(id)) held.get(id).mailbox.expectMail();
+    }
+
+    /** Until {@code ended} is done, this server answers knocks for the ticket. */
+    synchronized void awaitWith(String id, long ticket, CompletableFuture<?> ended) {
+        tickets.put(id, ticket);
+        ended.whenComplete((value, error) -> {
+            synchronized (this) {
+                tickets.remove(id, ticket);
+            }
+        });
+    }
+
+    /** Whether the row has a knock to answer, and its token or last ticket is this server's. */
+    synchronized boolean isKnockedFor(String id, Row row) {
+        Long token = held.containsKey(id) ? held.get(id).token : null;
+        return row.answers().knocks() > row.answers().heard()
+                && (Objects.equals(token, row.token())
+                        || Objects.equals(taking.get(id), row.token())
+                        || Objects.equals(tickets.get(id), row.ticket()));
+    }
+
+    /** The keys whose rows may name this server, or have its ticket. */
     synchronized List<String> ids() {
-        return Stream.concat(held.keySet().stream(), taking.keySet().stream()).toList();
+        return Stream.of(held, taking, tickets)
+                .flatMap(byId -> byId.keySet().stream())
+                .toList();
     }
 
     synchronized void beginTaking(String id, long token) {
@@ -73,6 +106,10 @@ final class Holdings<V> {
 
     synchronized void beginClosing() {
         progressAt = Workers.now();
+    }
+
+    synchronized boolean isClosing() {
+        return progressAt != null;
     }
 
     synchronized void saved() {
@@ -100,10 +137,12 @@ final class Holdings<V> {
         return Optional.of(lastTurn(id).thenCompose(loaded -> letGo(id, ticket).orElse(completedFuture(null))));
     }
 
-    /** Starts a hand-over if the row shows a newcomer, and gives the answer that the newcomer is owed. */
+    /** Acts on a newcomer or on mail that the row shows, and gives the answer that a newcomer is owed. */
     synchronized Optional<Answer> see(String id, Row row) {
-        if (handOver(id, row.ticket()).isEmpty() || row.owner() == null) return Optional.empty();
+        boolean isWanted = handOver(id, row.ticket()).isPresent();
         HeldLease<V> lease = held.get(id);
+        if (lease != null) lease.mailbox.see(row.mail());
+        if (!isWanted || row.owner() == null) return Optional.empty();
         if (lease != null && lease.token == row.token()) return Optional.of(lease.answer());
         return Optional.of(Answer.STALLED).filter(answer -> taking.getOrDefault(id, 0L) == row.token());
     }

@@ -1,7 +1,5 @@
 package dev.craftbus.internal.leases;
 
-import static java.nio.charset.StandardCharsets.UTF_8;
-
 import dev.craftbus.CraftbusException;
 import dev.craftbus.CraftbusException.Code;
 import dev.craftbus.Lease;
@@ -12,22 +10,17 @@ import dev.craftbus.internal.base.Workers;
 import dev.craftbus.internal.bus.Member;
 import java.util.HashSet;
 import java.util.List;
-import java.util.Locale;
+import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.atomic.AtomicBoolean;
-import java.util.regex.Pattern;
+import java.util.function.Function;
 
 /** The leases of one name on one server: it starts their parts, admits acquisitions, and closes them all. */
 public final class Keeper<V> {
     private static final int MAX_ACQUIRING = 10_000;
-    private static final int MAX_KEY_BYTES = 255;
     /** For the threads to end, once all is saved. */
     private static final long RETURN_MS = 1000;
-
-    private static final Pattern CAPITAL = Pattern.compile("[A-Z]");
-    private static final Pattern BARE_UUID =
-            Pattern.compile("\\A(\\p{XDigit}{8})(\\p{XDigit}{4})(\\p{XDigit}{4})(\\p{XDigit}{4})(\\p{XDigit}{12})\\z");
 
     private final Holdings<V> holdings = new Holdings<>();
     private final Set<Acquisition<V>> acquiring = new HashSet<>();
@@ -35,6 +28,7 @@ public final class Keeper<V> {
     private final Workers workers;
     private final Questions questions;
     private final Runnable stopAnswering;
+    private final Runnable stopListening;
     private final Pool pool;
     private final Parts<V> parts;
     private final Watch watch;
@@ -49,28 +43,27 @@ public final class Keeper<V> {
         stopAnswering = questions.answerNewcomers();
         pool = Pool.open(options.source(), log);
         var store = new Store(pool, workers, options, member.serverId());
-        Lane game = HeldLease.laneOn(options.executor(), workers, log);
-        parts = new Parts<>(options, holdings, store, workers, game, log);
+        Lane game = HeldLease.laneOn(options.executor(), () -> false, workers, log);
+        var postOffice = new PostOffice(member, options.name(), holdings, store, workers, this::expectMail);
+        stopListening = member.watch(postOffice);
+        parts = new Parts<>(options, holdings, store, postOffice, workers, game, log);
         watch = new Watch(parts);
-        workers.every(Watch.TICK_MS, watch::tick);
     }
 
     public CompletableFuture<Lease<V>> acquire(String key) {
-        var acquisition = new Acquisition<>(parts, watch, questions, key, rowKeyOf(key));
-        synchronized (acquiring) {
-            if (closing) return CompletableFuture.failedFuture(closed());
-            if (acquiring.size() >= MAX_ACQUIRING)
-                return CompletableFuture.failedFuture(
-                        new CraftbusException(Code.REFUSED, MAX_ACQUIRING + " leases are already being acquired"));
-            acquiring.add(acquisition);
-        }
-        CompletableFuture<Lease<V>> given = acquisition.start();
-        given.whenComplete((received, error) -> {
-            synchronized (acquiring) {
-                acquiring.remove(acquisition);
-            }
-        });
-        return given;
+        return admit(key, Acquisition::demand);
+    }
+
+    public CompletableFuture<Optional<Lease<V>>> tryAcquire(String key) {
+        return admit(key, Acquisition::takeIfVacant);
+    }
+
+    public CompletableFuture<Void> post(String key, String payload) {
+        return parts.postOffice().post(new Outgoing(key, payload));
+    }
+
+    public CompletableFuture<Void> post(String key, String payload, String id) {
+        return parts.postOffice().post(new Outgoing(key, id, payload));
     }
 
     public void close() {
@@ -84,13 +77,41 @@ public final class Keeper<V> {
         List<HeldLease<V>> leases = holdings.held();
         // The executor may be this very thread, so a snapshot that failed is taken again from here too.
         for (CompletableFuture<Void> woken; (woken = holdings.nextWaking()) != null; woken.join())
-            for (HeldLease<V> lease : leases) Workers.uninterrupted(lease::finishHere);
+            for (HeldLease<V> lease : leases) Workers.uninterrupted(lease::finishForClose);
         if (!isStopped.getAndSet(true)) Workers.uninterrupted(this::stop);
         for (HeldLease<V> lease : leases) if (lease.unsaved != null) throw lease.unsaved;
     }
 
+    private <T> CompletableFuture<T> admit(String key, Function<Acquisition<V>, CompletableFuture<T>> start) {
+        var acquisition = new Acquisition<>(parts, watch, questions, key);
+        synchronized (acquiring) {
+            if (closing) return CompletableFuture.failedFuture(closed());
+            if (acquiring.size() >= MAX_ACQUIRING)
+                return CompletableFuture.failedFuture(
+                        new CraftbusException(Code.REFUSED, MAX_ACQUIRING + " leases are already being acquired"));
+            acquiring.add(acquisition);
+        }
+        CompletableFuture<T> given = start.apply(acquisition);
+        given.whenComplete((received, error) -> {
+            synchronized (acquiring) {
+                acquiring.remove(acquisition);
+            }
+        });
+        return given;
+    }
+
+    /** The acquisitions come first, so that one which becomes a lease meanwhile is told in either form. */
+    private void expectMail(List<String> ids) {
+        synchronized (acquiring) {
+            for (Acquisition<V> acquisition : acquiring)
+                if (ids.contains(acquisition.id)) acquisition.expectsMail = true;
+        }
+        ids.forEach(holdings::expectMail);
+    }
+
     private void stop() {
         stopAnswering.run();
+        stopListening.run();
         Deadline returned = Deadline.in(RETURN_MS);
         pool.close(returned);
         workers.stop();
@@ -99,16 +120,5 @@ public final class Keeper<V> {
 
     static CraftbusException closed() {
         return new CraftbusException(Code.CLOSED, "The leases are closed");
-    }
-
-    /** Two spellings that reach one row of the user's table must be one lease, so case and a UUID's dashes are ignored. */
-    private static String rowKeyOf(String key) {
-        if (key == null
-                || key.isEmpty()
-                || key.getBytes(UTF_8).length > MAX_KEY_BYTES
-                || !UTF_8.newEncoder().canEncode(key))
-            throw new IllegalArgumentException("A lease's key must be text of 1 to " + MAX_KEY_BYTES + " bytes");
-        String lower = CAPITAL.matcher(key).replaceAll(letter -> letter.group().toLowerCase(Locale.ROOT));
-        return BARE_UUID.matcher(lower).replaceFirst("$1-$2-$3-$4-$5");
     }
 }

@@ -9,4 +9,11 @@ import dev.craftbus.internal.base.Workers;
  *
  * @param game the way to the builder's executor
  */
-record Parts<V>(LeaseOptions<V> options, Holdings<V> holdings, Store store, Workers workers, Lane game, Log log) {}
+record Parts<V>(
+        LeaseOptions<V> options,
+        Holdings<V> holdings,
+        Store store,
+        PostOffice postOffice,
+        Workers workers,
+        Lane game,
+        Log log) {}

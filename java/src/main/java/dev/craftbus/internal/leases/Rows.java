@@ -1,9 +1,9 @@
 package dev.craftbus.internal.leases;
 
+import static dev.craftbus.internal.leases.Tables.ANSWERS;
+import static dev.craftbus.internal.leases.Tables.LEASES;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
-import dev.craftbus.CraftbusException;
-import dev.craftbus.internal.base.Log;
 import java.sql.ResultSet;
 import java.sql.SQLException;
 import java.util.ArrayList;
@@ -14,17 +14,10 @@ import java.util.Locale;
 import java.util.Map;
 import java.util.stream.Stream;
 
-/**
- * The statements on the rows of one name, on one connection. docs/players.md describes the tables, and later releases must
- * read them.
- */
+/** The statements on the leases of one name, on one connection. */
 public final class Rows {
     /** The default {@code checkEvery}. A newcomer expects it of every owner that has not stated a longer one. */
     public static final long CHECK_MS = 1000;
-
-    private static final String LEASES = "craftbus_leases";
-    /** Answers have their own rows, since a slow or frozen transaction may hold the lock on a lease's row. */
-    private static final String ANSWERS = "craftbus_lease_answers";
 
     private static final String ROW = " WHERE name = ? AND `key` = ?";
     private static final int OUT_OF_RANGE = 1690;
@@ -37,42 +30,49 @@ public final class Rows {
         STALLED
     }
 
-    record Answers(long saving, long stalled) {}
+    /**
+     * @param knocks how often {@code tryAcquire} has asked whether anyone lives who has or awaits the lease
+     * @param heard what {@code knocks} was when such a server last answered
+     */
+    record Answers(long saving, long stalled, long knocks, long heard) {
+        /** For a key that has no row of answers yet. */
+        static final Answers NONE = new Answers(0, 0, 0, 0);
+    }
 
     /**
      * @param owner a server id, or null if the lease is free
      * @param token the ticket with which the last owner took the lease
      * @param ticket the last that was given out. Only its holder may take the lease, so the later of two newcomers wins
-     * @param answers null until the key has a row of answers
      * @param checkEvery the owner's, in milliseconds
+     * @param mail the digest of the waiting letters, which is 0 for none. It is -1 until the key has a row
      */
-    record Row(String owner, long token, long ticket, Answers answers, long checkEvery) {
-        static final Row NONE = new Row(null, 0, 0, null, CHECK_MS);
+    record Row(String owner, long token, long ticket, Answers answers, long checkEvery, long mail) {
+        static final Row NONE = new Row(null, 0, 0, Answers.NONE, CHECK_MS, -1);
 
         Row withNextTicket() {
-            return new Row(owner, token, ticket + 1, answers, checkEvery);
+            return new Row(owner, token, ticket + 1, answers, checkEvery, mail);
+        }
+
+        /** Nobody has the lease, and nobody has taken a ticket for it since it was let go. */
+        boolean isIdle() {
+            return owner == null && token == ticket;
         }
     }
 
+    final MailRows mail;
     private final BorrowedConnection connection;
     private final Object name;
 
     Rows(BorrowedConnection connection, String name) {
         this.connection = connection;
         this.name = connection.exact(name);
-    }
-
-    /** An account that may not create tables can use those that an admin has made. */
-    void createTables() throws InterruptedException {
-        String text = connection.isSqlite ? "TEXT" : "VARCHAR(255) CHARACTER SET utf8mb4";
-        String number = connection.isSqlite ? "INTEGER NOT NULL" : "BIGINT NOT NULL";
-        create(LEASES, "owner %s, token %2$s, ticket %2$s".formatted(text, number));
-        create(ANSWERS, "saving %1$s, stalled %1$s, token %1$s, check_every %1$s".formatted(number));
+        mail = new MailRows(connection, name);
     }
 
     /** As last committed. It waits for no row's lock. */
     Map<String, Row> read(List<String> ids) throws SQLException, InterruptedException {
-        String sql = "SELECT l.`key`, l.owner, l.token, l.ticket, a.saving, a.stalled, a.token, a.check_every FROM "
+        String sql = "SELECT l.`key`, l.owner, l.token, l.ticket, a.saving, a.stalled, a.token, a.check_every,"
+                + " a.knocks, a.heard, " + mail.digest() + " FROM "
                 + LEASES + " l LEFT JOIN " + ANSWERS + " a ON a.name = l.name AND a.`key` = l.`key`"
                 + " WHERE l.name = ? AND l.`key` IN ";
         var rows = new HashMap<String, Row>();
@@ -88,15 +88,19 @@ public final class Rows {
 
     /** Takes the ticket after the one in {@code row}. False if the row has changed since it was read. */
     boolean raiseTicket(String id, Row row) throws SQLException, InterruptedException {
-        Object key = connection.exact(id);
-        String insert = connection.isSqlite ? "INSERT OR IGNORE INTO " : "INSERT IGNORE INTO ";
-        String answers = " (name, `key`, saving, stalled, token, check_every) VALUES (?, ?, 0, 0, 0, 0)";
-        if (row.answers() == null) connection.change(insert + ANSWERS + answers, name, key);
-        if (row == Row.NONE)
-            return connection.change(insert + LEASES + " (name, `key`, token, ticket) VALUES (?, ?, 0, 1)", name, key)
-                    > 0;
+        addAnswersIfMissing(id, row);
+        if (row == Row.NONE) return addLease(id, 1);
         String raise = "UPDATE " + LEASES + " SET ticket = ticket + 1" + ROW + " AND token = ? AND ticket = ?";
-        return connection.change(raise, name, key, row.token(), row.ticket()) > 0;
+        return connection.change(raise, name, connection.exact(id), row.token(), row.ticket()) > 0;
+    }
+
+    /** Knocks unless the lease is idle, and returns the row from before the knock. It takes no ticket. */
+    Row knock(String id) throws SQLException, InterruptedException {
+        Row row = read(id);
+        addAnswersIfMissing(id, row);
+        if (row == Row.NONE) addLease(id, 0);
+        if (!row.isIdle()) setAnswers("knocks = knocks + 1", List.of(id));
+        return row;
     }
 
     Row lock(String id) throws SQLException, InterruptedException {
@@ -105,11 +109,13 @@ public final class Rows {
     }
 
     /** Takes the lease if the ticket is the last, and if {@code found} is still the row's owner. Null stands for nobody. */
-    boolean take(String id, long ticket, String found, String owner) throws SQLException, InterruptedException {
+    boolean take(String id, long ticket, long token, String found, String owner)
+            throws SQLException, InterruptedException {
         Object key = connection.exact(id);
-        String assignment = "owner = ?, token = ticket";
-        if (found == null) return fenced(assignment, "ticket = ?", "owner IS NULL", owner, name, key, ticket);
-        return fenced(assignment, "ticket = ? AND owner = ?", "1", owner, name, key, ticket, found);
+        String assignment = "owner = ?, token = ?, ticket = ?";
+        if (found == null)
+            return fenced(assignment, "ticket = ?", "owner IS NULL", owner, token, token, name, key, ticket);
+        return fenced(assignment, "ticket = ? AND owner = ?", "1", owner, token, token, name, key, ticket, found);
     }
 
     /** Locks the row, and frees it too if {@code free}. It may say false for a lock that changes no value. */
@@ -126,6 +132,10 @@ public final class Rows {
     void answer(Answer answer, List<String> ids) throws SQLException, InterruptedException {
         String column = answer.name().toLowerCase(Locale.ROOT);
         setAnswers(column + " = " + column + " + 1", ids);
+    }
+
+    void answerKnocks(List<String> ids) throws SQLException, InterruptedException {
+        setAnswers("heard = knocks", ids);
     }
 
     /** Returns once these keys' owners could write an answer. A database that blocks writes must not pass for silence. */
@@ -147,6 +157,20 @@ public final class Rows {
             if (error.getErrorCode() != OUT_OF_RANGE) throw error;
             return false;
         }
+    }
+
+    private void addAnswersIfMissing(String id, Row row) throws SQLException, InterruptedException {
+        String columns = " (name, `key`, saving, stalled, knocks, heard, token, check_every)";
+        if (row.answers() == Answers.NONE) add(id, ANSWERS + columns + " VALUES (?, ?, 0, 0, 0, 0, 0, 0)");
+    }
+
+    private boolean addLease(String id, int ticket) throws SQLException, InterruptedException {
+        return add(id, LEASES + " (name, `key`, token, ticket) VALUES (?, ?, 0, " + ticket + ")");
+    }
+
+    private boolean add(String id, String into) throws SQLException, InterruptedException {
+        String insert = connection.isSqlite ? "INSERT OR IGNORE INTO " : "INSERT IGNORE INTO ";
+        return connection.change(insert + into, name, connection.exact(id)) > 0;
     }
 
     private void setAnswers(String assignment, List<String> ids) throws SQLException, InterruptedException {
@@ -174,29 +198,11 @@ public final class Rows {
 
     private static Map.Entry<String, Row> entryOf(ResultSet found) throws SQLException {
         long token = found.getLong(3);
-        Answers answers = found.getObject(5) == null ? null : new Answers(found.getLong(5), found.getLong(6));
+        Answers answers = found.getObject(5) == null
+                ? Answers.NONE
+                : new Answers(found.getLong(5), found.getLong(6), found.getLong(9), found.getLong(10));
         long checkEvery = Math.max(CHECK_MS, found.getLong(7) == token ? found.getLong(8) : 0);
-        var row = new Row(found.getString(2), token, found.getLong(4), answers, checkEvery);
+        var row = new Row(found.getString(2), token, found.getLong(4), answers, checkEvery, found.getLong(11));
         return Map.entry(new String(found.getBytes(1), UTF_8), row);
-    }
-
-    private void create(String table, String columns) throws InterruptedException {
-        String id = connection.isSqlite
-                ? "name TEXT NOT NULL, `key` TEXT NOT NULL"
-                : "name VARBINARY(64) NOT NULL, `key` VARBINARY(255) NOT NULL";
-        String create = "CREATE TABLE IF NOT EXISTS %s (%s, %s, PRIMARY KEY (name, `key`))%s"
-                .formatted(table, id, columns, connection.isSqlite ? "" : " ENGINE = InnoDB");
-        try {
-            try {
-                connection.select("SELECT token FROM " + table + " LIMIT 0", new Object[0], row -> row);
-            } catch (SQLException missing) {
-                connection.change(create);
-            }
-        } catch (SQLException cause) {
-            String why = "Leases cannot use " + table + ": " + Log.reasonOf(cause)
-                    + ". If this account may not make tables, grant it SELECT, INSERT and UPDATE after running: "
-                    + create;
-            throw (CraftbusException) new CraftbusException(CraftbusException.Code.REFUSED, why).initCause(cause);
-        }
     }
 }

@@ -44,7 +44,11 @@ final class Store {
     }
 
     interface Write {
-        void run(Connection transaction) throws Exception;
+        void run(Connection transaction, MailRows mail) throws Exception;
+    }
+
+    interface MailWork<T> {
+        T run(MailRows rows) throws Exception;
     }
 
     interface Check {
@@ -77,23 +81,28 @@ final class Store {
 
     /** Takes the next ticket, and gives the row that then has it. */
     CompletableFuture<Row> takeTicket(String id) {
-        return retrying((connection, result) -> connection.statements(limitMs, () -> {
-            var rows = new Rows(connection, name);
-            if (!hasTables) rows.createTables();
-            hasTables = true;
+        return statements((rows, connection) -> {
             for (int tries = 0; tries < MAX_TRIES; tries++) {
                 Row row = rows.read(id);
                 if (rows.raiseTicket(id, row)) return row.withNextTicket();
             }
             throw new CraftbusException(Code.LEASE_LOST, "Other calls keep asking for the same lease");
-        }));
+        });
+    }
+
+    CompletableFuture<Row> knock(String id) {
+        return statements((rows, connection) -> rows.knock(id));
+    }
+
+    <T> CompletableFuture<T> mail(MailWork<T> work) {
+        return statements((rows, connection) -> work.run(rows.mail));
     }
 
     /**
      * Takes the lease and loads, or gives null. {@code mayForce} says whether to take it from the owner in the locked row.
-     * If that is null, only a free lease is taken.
+     * If that is null, only a free lease is taken. {@code token} is the ticket, or the next for a caller that has taken none.
      */
-    <V> CompletableFuture<Taken<V>> take(String id, long ticket, Predicate<Row> mayForce, Load<V> load) {
+    <V> CompletableFuture<Taken<V>> take(String id, long ticket, long token, Predicate<Row> mayForce, Load<V> load) {
         return transaction((rows, transaction) -> {
             String from = null;
             if (mayForce != null) {
@@ -101,9 +110,9 @@ final class Store {
                 if (!mayForce.test(row)) return null;
                 from = row.owner();
             }
-            if (!rows.take(id, ticket, from, serverId)) return null;
+            if (!rows.take(id, ticket, token, from, serverId)) return null;
             V value = load.run(transaction);
-            if (checkEvery > Rows.CHECK_MS) rows.statePace(id, ticket, checkEvery);
+            if (checkEvery > Rows.CHECK_MS) rows.statePace(id, token, checkEvery);
             return new Taken<>(value, from);
         });
     }
@@ -117,7 +126,7 @@ final class Store {
                 if (row.token() == token && row.owner() == null) return Outcome.FREED;
                 if (last || row.token() != token || !serverId.equals(row.owner())) return Outcome.TAKEN;
             }
-            write.run(transaction);
+            write.run(transaction, rows.mail);
             return Outcome.WRITTEN;
         });
     }
@@ -131,6 +140,21 @@ final class Store {
                     check.run(new Rows(connection, name));
                     return null;
                 }));
+    }
+
+    CompletableFuture<Void> pause(long ms) {
+        var paused = new CompletableFuture<Void>();
+        workers.after(ms, () -> paused.complete(null));
+        return paused;
+    }
+
+    /** Each statement of the step commits by itself. The tables are made first, if they are missing. */
+    private <T> CompletableFuture<T> statements(Step<T> step) {
+        return retrying((connection, result) -> connection.statements(limitMs, () -> {
+            if (!hasTables) Tables.create(connection);
+            hasTables = true;
+            return step.run(new Rows(connection, name), connection.jdbc);
+        }));
     }
 
     private <T> CompletableFuture<T> transaction(Step<T> step) {
@@ -149,9 +173,8 @@ final class Store {
     /** Work that has lost a conflict runs again, one at a time, since the losers would otherwise meet again. */
     private <T> CompletableFuture<T> retry(Pool.Work<T> work, Throwable error, int failures) {
         if (!isConflict(error) || failures >= MAX_TRIES) return failedFuture(error);
-        var paused = new CompletableFuture<Void>();
-        workers.after(Backoff.millis(failures, MAX_RETRY_MS), () -> paused.complete(null));
-        return paused.thenCompose(over -> afterLastRetry(work))
+        return pause(Backoff.millis(failures, MAX_RETRY_MS))
+                .thenCompose(over -> afterLastRetry(work))
                 .exceptionallyCompose(next -> retry(work, next, failures + 1));
     }
 

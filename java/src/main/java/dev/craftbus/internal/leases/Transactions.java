@@ -1,11 +1,16 @@
 package dev.craftbus.internal.leases;
 
+import static java.util.concurrent.CompletableFuture.completedFuture;
+
 import dev.craftbus.internal.base.Log;
 import dev.craftbus.internal.leases.Store.Outcome;
 import java.util.concurrent.CompletableFuture;
 
 /** One lease's transactions, each in its key's turn. A save gives false if the lease is not this server's by then. */
 final class Transactions<V> {
+    /** A value to save, and the version of the ledger that goes with it. */
+    record Snapshot<V>(V value, long version) {}
+
     /** The last final save that locked the row went on to commit, and may have landed although it failed. */
     volatile boolean mayHaveCommitted;
 
@@ -13,68 +18,72 @@ final class Transactions<V> {
     private final Holdings<V> holdings;
     private final Store store;
     private final Log log;
-    private final String key;
-    private final String id;
-    private final long token;
+    private final PostOffice postOffice;
+    private final HeldLease<V> lease;
     /** Saves that wait for their turn share it, with the newest snapshot. */
-    private CompletableFuture<V> waitingSnapshot;
+    private CompletableFuture<Snapshot<V>> waitingSnapshot;
 
     private CompletableFuture<Boolean> waiting;
 
-    Transactions(Parts<V> parts, String key, String id, long token) {
+    Transactions(HeldLease<V> lease, Parts<V> parts) {
         options = parts.options();
         holdings = parts.holdings();
         store = parts.store();
         log = parts.log();
-        this.key = key;
-        this.id = id;
-        this.token = token;
+        postOffice = parts.postOffice();
+        this.lease = lease;
     }
 
     /** Needs the lock of the holdings. A failure is logged, since callers drop the future. */
-    CompletableFuture<Boolean> save(CompletableFuture<V> snapshot) {
+    CompletableFuture<Boolean> save(CompletableFuture<Snapshot<V>> snapshot) {
         boolean shares = waitingSnapshot != null;
         waitingSnapshot = snapshot;
-        if (!shares) waiting = holdings.inTurn(id, this::saveWaiting);
+        if (!shares) waiting = holdings.inTurn(lease.id, this::saveWaiting);
         return waiting;
     }
 
     /** A snapshot that failed throws only once the row is locked, so that a lease which is another's by then still ends. */
-    CompletableFuture<Boolean> saveFinal(CompletableFuture<V> snapshot) {
-        Store.Write save = transaction -> {
-            mayHaveCommitted = false;
-            options.save(transaction, key, snapshot.join());
-            mayHaveCommitted = true;
-        };
+    CompletableFuture<Boolean> saveFinal(CompletableFuture<Snapshot<V>> snapshot) {
         return holdings.inTurn(
-                        id, () -> snapshot.exceptionally(error -> null).thenCompose(settled -> write(true, save)))
+                        lease.id,
+                        () -> snapshot.exceptionally(error -> null).thenCompose(settled -> write(snapshot, true)))
                 .thenApply(outcome -> outcome == Outcome.WRITTEN || (outcome == Outcome.FREED && mayHaveCommitted));
     }
 
     CompletableFuture<?> free() {
-        return holdings.inTurn(id, () -> write(true, transaction -> {}));
+        return holdings.inTurn(lease.id, () -> store.write(lease.id, lease.token, true, (transaction, mail) -> {}));
     }
 
     private CompletableFuture<Boolean> saveWaiting() {
         return takeWaiting()
-                .thenCompose(value -> write(false, transaction -> options.save(transaction, key, value)))
+                .thenCompose(snapshot -> write(completedFuture(snapshot), false))
                 .thenApply(outcome -> outcome == Outcome.WRITTEN)
                 .whenComplete((isWritten, error) -> {
-                    if (error != null) log.warn("A save of " + options.describe(key) + " failed", Log.causeOf(error));
+                    if (error != null) log.warn("A save of " + lease.what + " failed", Log.causeOf(error));
                 });
     }
 
-    private CompletableFuture<V> takeWaiting() {
+    private CompletableFuture<Snapshot<V>> takeWaiting() {
         synchronized (holdings) {
-            CompletableFuture<V> snapshot = waitingSnapshot;
+            CompletableFuture<Snapshot<V>> snapshot = waitingSnapshot;
             waitingSnapshot = null;
             return snapshot;
         }
     }
 
-    private CompletableFuture<Outcome> write(boolean last, Store.Write write) {
-        return store.write(id, token, last, write).thenApply(outcome -> {
+    private CompletableFuture<Outcome> write(CompletableFuture<Snapshot<V>> snapshot, boolean last) {
+        Store.Write write = (transaction, mail) -> {
+            mayHaveCommitted = false;
+            options.save(transaction, lease.key(), snapshot.join().value);
+            mail.store(lease.ledger.upTo(snapshot.join().version));
+            mayHaveCommitted = last;
+        };
+        return store.write(lease.id, lease.token, last, write).thenApply(outcome -> {
             holdings.saved();
+            if (outcome != Outcome.WRITTEN) return outcome;
+            Ledger.Changes changes = lease.ledger.saved(snapshot.join().version);
+            lease.mailbox.forget(changes.done());
+            postOffice.saved(changes);
             return outcome;
         });
     }

@@ -18,7 +18,7 @@ import java.util.stream.Stream;
  * game's thread. Its counts belong to the timer thread.
  */
 final class Watch {
-    static final long TICK_MS = 200;
+    private static final long TICK_MS = 200;
     /** A newcomer's row is first read after this, since the bus usually ends its wait sooner. */
     static final long FIRST_POLL_MS = 400;
     /** In one of an owner's periods, a newcomer reads the row this often, and so does an owner whose checks fail. */
@@ -31,12 +31,13 @@ final class Watch {
     /** This many failed checks in a row are each tried again at the next tick. */
     private static final int QUICK_RETRIES = 5;
 
-    private final Set<Wait> waits = ConcurrentHashMap.newKeySet();
+    private final Set<Follower> followers = ConcurrentHashMap.newKeySet();
     private final LeaseOptions<?> options;
     private final Holdings<?> holdings;
     private final Store store;
     private final Workers workers;
     private final Log log;
+    private final long tickMs;
     private long checkedAt = Workers.now();
     private int checks;
     private int failures;
@@ -47,21 +48,24 @@ final class Watch {
         store = parts.store();
         workers = parts.workers();
         log = parts.log();
+        tickMs = Math.min(TICK_MS, options.checkEveryMs());
+        workers.every(tickMs, this::tick);
     }
 
-    void poll(Wait wait, CompletableFuture<?> until) {
-        waits.add(wait);
-        until.whenComplete((value, error) -> waits.remove(wait));
+    void poll(Follower follower, CompletableFuture<?> until) {
+        followers.add(follower);
+        until.whenComplete((value, error) -> followers.remove(follower));
     }
 
-    void tick() {
+    private void tick() {
         long now = Workers.now();
-        List<Wait> polled =
-                waits.stream().filter(wait -> now - wait.since >= FIRST_POLL_MS).toList();
+        List<Follower> polled = followers.stream()
+                .filter(follower -> now - follower.since >= FIRST_POLL_MS)
+                .toList();
         long pace = holdings.holdsAny() ? ownersPace() : Long.MAX_VALUE;
-        for (Wait wait : polled) pace = Math.min(pace, wait.pollMs);
+        for (Follower follower : polled) pace = Math.min(pace, follower.silence.pollMs);
         if (checks > 0) pace = Math.max(pace, OVERDUE_MS);
-        if (now - checkedAt + TICK_MS / 2 < pace || checks >= MAX_CHECKS) return;
+        if (now - checkedAt + tickMs / 2 < pace || checks >= MAX_CHECKS) return;
         checkedAt = now;
         checks++;
         store.check(rows -> readAndAnswer(rows, polled))
@@ -74,27 +78,29 @@ final class Watch {
         return failures <= QUICK_RETRIES ? 0 : Math.max(Rows.CHECK_MS, checkEvery / POLLS_PER_CHECK);
     }
 
-    private void readAndAnswer(Rows table, List<Wait> polled) throws Exception {
-        List<String> awaited = polled.stream().map(wait -> wait.id).toList();
+    private void readAndAnswer(Rows table, List<Follower> polled) throws Exception {
+        List<String> awaited = polled.stream().map(follower -> follower.id).toList();
         table.awaitWritable(awaited);
         Map<String, Row> rows = table.read(Stream.concat(holdings.ids().stream(), awaited.stream())
                 .distinct()
                 .toList());
-        for (Wait wait : polled) wait.see(rows.getOrDefault(wait.id, Row.NONE));
+        for (Follower follower : polled) follower.see(rows.getOrDefault(follower.id, Row.NONE));
         var owed = new EnumMap<Answer, List<String>>(Answer.class);
         rows.forEach((id, row) -> holdings.see(id, row)
                 .ifPresent(answer ->
                         owed.computeIfAbsent(answer, none -> new ArrayList<>()).add(id)));
         for (Answer answer : owed.keySet()) table.answer(answer, owed.get(answer));
+        rows.entrySet().removeIf(entry -> !holdings.isKnockedFor(entry.getKey(), entry.getValue()));
+        table.answerKnocks(List.copyOf(rows.keySet()));
     }
 
-    private void checked(List<Wait> polled, Throwable error) {
+    private void checked(List<Follower> polled, Throwable error) {
         checks--;
         if (error == null) {
             failures = 0;
             return;
         }
-        for (Wait wait : polled) wait.failed(error);
+        for (Follower follower : polled) follower.failed(error);
         String line = "The leases of " + options.name() + " cannot be checked, so this server may pass for dead";
         if (failures++ == QUICK_RETRIES) log.warn(line, error);
     }
