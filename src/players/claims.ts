@@ -2,6 +2,8 @@ export interface Player {
   readonly uuid: string
   readonly name: string
   readonly serverId: string
+  /** A short text from their server, such as "vanished". */
+  readonly data?: string
 }
 
 /** One server's word that it has a player. Its `turn` is above that of every claim to them that the server knew of. */
@@ -16,6 +18,10 @@ export interface Claim {
 type Changed = (id: string, before: Player | undefined, after: Player | undefined) => void
 
 export const idOf = (uuid: string): string => uuid.toLowerCase().replaceAll('-', '')
+
+export function playerOf(uuid: string, name: string, serverId: string, data: string | undefined): Player {
+  return Object.freeze({ uuid, name, serverId, ...(data !== undefined && { data }) })
+}
 
 /** Every member ranks claims alike, whatever order they came in. */
 const byRank = (a: Claim, b: Claim): number => b.turn - a.turn || (a.player.serverId < b.player.serverId ? -1 : 1)
@@ -61,7 +67,7 @@ export class Claims {
     else this.#byId.delete(id)
     const after = claims[0]?.player
     if (before?.name !== after?.name) this.#rename(id, before?.name.toLowerCase(), after?.name.toLowerCase())
-    if (before?.serverId !== after?.serverId) this.#changed(id, before, after)
+    if (before?.serverId !== after?.serverId || before?.data !== after?.data) this.#changed(id, before, after)
   }
 
   /** It is empty from here on, even if a listener closes it halfway through a list. */

@@ -5,11 +5,12 @@ import { clip, printable } from '../base/text.ts'
 import type { RequestOptions } from '../bus/asking.ts'
 import type { MessageBus } from '../bus/message-bus.ts'
 import type { Topic } from '../bus/topic.ts'
-import { Claims, type Player } from './claims.ts'
+import { Claims, idOf, type Player } from './claims.ts'
 import { Exchange } from './exchange.ts'
 import { type DirectoryEvents, Movements } from './movements.ts'
 
 const MAX_LENGTH = 64
+const MAX_DATA_LENGTH = 256
 
 /** Who is online, and where. Each server adds its own players, and every directory knows them all. */
 export class PlayerDirectory extends EventEmitter<DirectoryEvents> {
@@ -36,9 +37,14 @@ export class PlayerDirectory extends EventEmitter<DirectoryEvents> {
   }
 
   /** This server has the player, until the returned function is called. */
-  add({ uuid, name }: { uuid: string; name: string }): () => void {
+  add({ uuid, name, data }: { uuid: string; name: string; data?: string | undefined }): () => void {
     if (this.closed) throw new CraftbusError('CLOSED', 'The player directory is closed')
-    return this.#exchange.own.add(requireText('uuid', uuid), requireText('name', name))
+    return this.#exchange.own.add(requireText('uuid', uuid), requireText('name', name), requireData(data))
+  }
+
+  /** Changes the `data` of a player whom this server has added. False if it has not. */
+  setData(uuid: string, data: string | undefined): boolean {
+    return this.#exchange.own.setData(idOf(requireText('uuid', uuid)), requireData(data))
   }
 
   /** By UUID, with or without dashes, or by name in any case. Of names that differ only in case, an exact one wins. */
@@ -88,4 +94,12 @@ export class PlayerDirectory extends EventEmitter<DirectoryEvents> {
 function requireText(field: string, text: string): string {
   if (typeof text === 'string' && text !== '' && text.length <= MAX_LENGTH) return text
   throw new CraftbusError('INVALID_ARGUMENT', `A player's ${field} must be a string of 1 to ${MAX_LENGTH} characters`)
+}
+
+function requireData(data: string | undefined): string | undefined {
+  if (data === undefined || (typeof data === 'string' && data.length <= MAX_DATA_LENGTH)) return data
+  throw new CraftbusError(
+    'INVALID_ARGUMENT',
+    `A player's data must be a string of at most ${MAX_DATA_LENGTH} characters`,
+  )
 }

@@ -5,6 +5,8 @@ export interface DirectoryEvents {
   /** `from` is the server that the player was on. */
   move: [Player & { readonly from: string }]
   leave: [Player]
+  /** The player's `data` has changed, and their server has not. */
+  change: [Player]
 }
 
 type Emit = <Event extends keyof DirectoryEvents>(event: Event, ...value: DirectoryEvents[Event]) => void
@@ -27,6 +29,7 @@ export class Movements {
       const timer = setTimeout(() => this.#emit('leave', this.#stopLeaving(id) as Player), SWITCH_MS).unref()
       this.#leaving.set(id, { player: from, timer })
     } else if (from && after && from.serverId !== after.serverId) this.#emit('move', { ...after, from: from.serverId })
+    else if (before && after) this.#emit('change', after)
     else if (after) {
       if (from) this.#emit('leave', from)
       this.#emit('join', after)

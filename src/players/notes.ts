@@ -1,5 +1,5 @@
 // What directories say to each other. docs/wire-format.md describes it.
-import { type Claim, idOf } from './claims.ts'
+import { type Claim, idOf, playerOf } from './claims.ts'
 
 export const PLAYERS = 'craftbus.players'
 /** On one server. */
@@ -10,7 +10,7 @@ const MAX_CHARACTERS = 9000
 const NUMBERS_LENGTH = 35
 
 /** A player who is there, with their claim's turn and its age in milliseconds, or the UUID of one who has gone. */
-export type Row = [uuid: string, name: string, turn: number, age: number] | [uuid: string]
+export type Row = [uuid: string, name: string, turn: number, age: number, data?: string] | [uuid: string]
 
 export interface Note {
   /**
@@ -27,16 +27,15 @@ export interface Note {
   parts?: number
 }
 
-export const rowOf = ({ player, turn, since }: Claim): Row => [
-  player.uuid,
-  player.name,
-  turn,
-  Math.floor(performance.now() - since),
-]
+export function rowOf({ player: { uuid, name, data }, turn, since }: Claim): Row {
+  const age = Math.floor(performance.now() - since)
+  return data === undefined ? [uuid, name, turn, age] : [uuid, name, turn, age, data]
+}
 
-export function claimOf([uuid, name, turn = 0, age = 0]: Row, serverId: string): [id: string, Claim | undefined] {
+export function claimOf(row: Row, serverId: string): [id: string, Claim | undefined] {
+  const [uuid, name, turn = 0, age = 0, data] = row
   if (name === undefined) return [idOf(uuid), undefined]
-  return [idOf(uuid), { player: Object.freeze({ uuid, name, serverId }), turn, since: performance.now() - age }]
+  return [idOf(uuid), { player: playerOf(uuid, name, serverId, data), turn, since: performance.now() - age }]
 }
 
 /** There is always one part. Ages have no say in the cuts, as a copy may take parts from two sendings of a list. */
@@ -44,7 +43,7 @@ export function inParts(rows: Iterable<Row>): Row[][] {
   const parts: Row[][] = [[]]
   let characters = 0
   for (const row of rows) {
-    const length = JSON.stringify(row.slice(0, 2)).length + NUMBERS_LENGTH
+    const length = JSON.stringify(row.toSpliced(2, 2)).length + NUMBERS_LENGTH
     if (characters + length > MAX_CHARACTERS) {
       parts.push([])
       characters = 0
@@ -56,8 +55,12 @@ export function inParts(rows: Iterable<Row>): Row[][] {
 }
 
 const isCount = (value: unknown): boolean => Number.isSafeInteger(value) && (value as number) >= 0
-const isRow = (row: unknown[]): boolean =>
-  typeof row[0] === 'string' && (row.length === 1 || (typeof row[1] === 'string' && isCount(row[2]) && isCount(row[3])))
+const isText = (value: unknown): boolean => typeof value === 'string'
+
+function isRow(row: unknown[]): boolean {
+  const [uuid, name, turn, age, data = ''] = row
+  return isText(uuid) && (row.length === 1 || (isText(name) && isCount(turn) && isCount(age) && isText(data)))
+}
 
 /** Undefined if it is malformed. */
 export function readNote(payload: string): Required<Note> | undefined {

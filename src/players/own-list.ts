@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto'
 import { CraftbusError } from '../base/errors.ts'
 import type { MessageBus } from '../bus/message-bus.ts'
-import { type Claim, type Claims, idOf, type Player } from './claims.ts'
+import { type Claim, type Claims, idOf, type Player, playerOf } from './claims.ts'
 import { Gatherer } from './gatherer.ts'
 import { inParts, MAX_PLAYERS, type Note, PLAYERS, type Row, rowOf } from './notes.ts'
 
@@ -19,6 +19,8 @@ export class OwnList {
   readonly #unsent: () => void
   readonly #run = randomBytes(8).toString('hex')
   readonly #own = new Map<string, Claim>()
+  /** For each player, the undo of the last `add`. */
+  readonly #removers = new Map<string, () => void>()
   /** This tick's changes, which leave together. */
   readonly #changed = new Map<string, Player>()
   #version = 0
@@ -31,14 +33,26 @@ export class OwnList {
   }
 
   /** Returns the function that removes them, which does nothing once they have been added again. */
-  add(uuid: string, name: string): () => void {
-    if (this.#own.size >= MAX_PLAYERS && !this.#own.has(idOf(uuid)))
+  add(uuid: string, name: string, data: string | undefined): () => void {
+    const id = idOf(uuid)
+    if (this.#own.size >= MAX_PLAYERS && !this.#own.has(id))
       throw new CraftbusError('INVALID_ARGUMENT', `A server can list at most ${MAX_PLAYERS} players`)
-    const player = Object.freeze({ uuid, name, serverId: this.#bus.serverId })
-    this.#claim(player, performance.now())
-    return () => {
-      if (this.#own.get(idOf(uuid))?.player === player) this.#set(player, undefined)
+    const player = playerOf(uuid, name, this.#bus.serverId, data)
+    const remove = (): void => {
+      if (this.#removers.get(id) === remove) this.#set(player, undefined)
     }
+    this.#removers.set(id, remove)
+    this.#claim(player, performance.now())
+    return remove
+  }
+
+  /** The claim keeps its turn, so it does not win the player back from a server that they have moved to. */
+  setData(id: string, data: string | undefined): boolean {
+    const claim = this.#own.get(id)
+    if (!claim) return false
+    const player = playerOf(claim.player.uuid, claim.player.name, claim.player.serverId, data)
+    if (data !== claim.player.data) this.#set(player, { ...claim, player })
+    return true
   }
 
   /** Another server's claim has come. One that is surely older must not win only because it was unknown here. */
@@ -78,7 +92,7 @@ export class OwnList {
     const id = idOf(player.uuid)
     const old = this.#own.get(id)
     if (claim) this.#own.set(id, claim)
-    else this.#own.delete(id)
+    else for (const byId of [this.#own, this.#removers]) byId.delete(id)
     if (this.#changed.size === 0) queueMicrotask(() => this.#flush())
     this.#changed.set(id, player)
     this.#claims.replace(id, old, claim)

@@ -6,8 +6,10 @@ import { startRelay, tokenOf } from '../support/relay.ts'
 import { startJvm } from './java-members.ts'
 
 const about = (name, { events }) => events.filter((event) => event.startsWith(`${name} `))
-const places = async (member) => (await member.call('players')).map((p) => `${p.uuid} ${p.name} ${p.serverId}`).sort()
-const at = (id, names) => names.map((name) => `uuid-of-${name} ${name} ${id}`)
+const DATA = '€'.repeat(256)
+const places = async (member) =>
+  (await member.call('players')).map((p) => `${p.uuid} ${p.name} ${p.serverId} ${p.data}`).sort()
+const at = (id, names) => names.map((name) => `uuid-of-${name} ${name} ${id} ${DATA}`)
 
 /** One test, since it ends by killing its JVM, and a JVM is slow to start. */
 test('directories of both languages share their players, and a killed JVM leaves no ghost', async () => {
@@ -43,12 +45,14 @@ test('directories of both languages share their players, and a killed JVM leaves
   const [javas, nodes] = ['j', 'n'].map((prefix) => numbers(1000, `${prefix}"\\\0\u2028😀\ud800${'€'.repeat(30)}`))
   await java.call('addPlayers', ...javas)
   await node.call('addPlayers', ...nodes)
+  for (const member of [java, node]) await member.call('setData', DATA)
   const onNode = at('node', ['Notch', ...nodes]).sort()
   const everyone = [...at('java', ['Alex', ...javas]), ...onNode].sort()
   const [java2, node2] = [await join('java2'), await join('node2')]
   for (const member of [java, node, java2, node2]) {
     await until(() => member.events.filter((event) => event.includes(' joins ')).length >= everyone.length)
-    expect([await places(member), member.logs]).toEqual([everyone, []])
+    await expect.poll(() => places(member), { timeout: 40_000 }).toEqual(everyone)
+    expect(member.logs).toEqual([])
   }
   for (const member of [java, node]) {
     expect(about('Notch', member)).toEqual(['Notch joins java', 'Notch moves to node'])

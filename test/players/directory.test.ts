@@ -109,6 +109,39 @@ withThree('a later join, or one on the same server, follows a leave', async ({ h
   ])
 })
 
+withThree("a player's data reaches everyone, newcomers too, and a change of it is no join", async (all) => {
+  const { start, hub, game, bot, pass } = all
+  const changes = []
+  bot.players.on('change', ({ name, data }) => changes.push(`${name} ${data}`))
+  const quit = hub.players.add({ ...NOTCH, data: 'vanished' })
+  await pass(10)
+  expect(bot.players.find('notch')).toEqual({ ...NOTCH, serverId: 'hub', data: 'vanished' })
+  expect(game.players.setData(NOTCH.uuid, 'not mine')).toBe(false)
+  for (const data of [undefined, 'afk', 'afk']) {
+    expect(hub.players.setData(NOTCH.uuid.toUpperCase(), data)).toBe(true)
+    await pass(10)
+  }
+  const late = start('late')
+  await pass(1000)
+  expect(late.players.find('notch').data).toBe('afk')
+  expect(changes).toEqual(['Notch undefined', 'Notch afk'])
+  quit()
+  await pass(3010)
+  expect(bot.events).toEqual(['join Notch hub', 'leave Notch hub'])
+  expect(() => hub.players.add({ ...NOTCH, data: 'x'.repeat(257) })).toThrow(/at most 256 characters/)
+})
+
+withThree('data that the old server sets after a switch does not win the player back', async (all) => {
+  const { hub, game, bot, pass } = all
+  hub.players.add(NOTCH)
+  await pass(10)
+  game.players.add(NOTCH)
+  await pass(10)
+  hub.players.setData(NOTCH.uuid, 'vanished')
+  await pass(10)
+  expect(bot.players.find('notch')).toEqual({ ...NOTCH, serverId: 'game' })
+})
+
 withThree('of names that differ only in case, the exact one wins', async ({ hub, game, bot, pass }) => {
   hub.players.add({ uuid: 'upper', name: 'Morgan' })
   const quit = game.players.add({ uuid: 'lower', name: 'morgan' })

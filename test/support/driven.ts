@@ -116,6 +116,9 @@ export async function typeScriptMember({ urls, token, id, channel = 'myplugin:sy
       for (const name of names) quits.set(name, players.add({ uuid: `uuid-of-${name}`, name }))
     },
     removePlayer: (name) => quits.get(name)(),
+    setData: (data) => {
+      for (const name of quits.keys()) players.setData(`uuid-of-${name}`, data)
+    },
     players: () => players.list(),
     askPlayer: (player, type, payload, timeout = 60_000) => players.request(player, type, payload, { timeout }),
     closeDirectory: () => players.close(),

@@ -201,6 +201,9 @@ public class Member {
             case "removePlayer":
                 quits.remove(text[0]).run();
                 return null;
+            case "setData":
+                for (String player : quits.keySet()) players.setData("uuid-of-" + player, text[0]);
+                return null;
             case "players":
                 return players.list();
             case "askPlayer":

@@ -30,8 +30,14 @@ public final class PlayerDirectory implements AutoCloseable {
      * @param uuid as their server gave it
      * @param name as their server gave it
      * @param serverId the server that they are on
+     * @param data a short text from their server, such as "vanished". It is empty if there is none
      */
-    public record Player(String uuid, String name, String serverId) {
+    public record Player(String uuid, String name, String serverId, String data) {
+        /** With no data. */
+        public Player(String uuid, String name, String serverId) {
+            this(uuid, name, serverId, "");
+        }
+
         /**
          * The {@code uuid}, whether or not it has dashes.
          *
@@ -51,11 +57,13 @@ public final class PlayerDirectory implements AutoCloseable {
     public record Move(Player player, String from) {}
 
     private static final int MAX_LENGTH = 64;
+    private static final int MAX_DATA_LENGTH = 256;
 
     private final Member member;
     private final Listeners<Player> join;
     private final Listeners<Move> move;
     private final Listeners<Player> leave;
+    private final Listeners<Player> change;
     private final Claims claims;
     private final Exchange exchange;
 
@@ -68,9 +76,14 @@ public final class PlayerDirectory implements AutoCloseable {
         join = new Listeners<>("A listener for players who join", log);
         move = new Listeners<>("A listener for players who move", log);
         leave = new Listeners<>("A listener for players who leave", log);
+        change = new Listeners<>("A listener for players whose data changes", log);
         Workers workers = member.workers("players");
         var movements = new Movements(
-                workers, player -> emit(join, player), moved -> emit(move, moved), player -> emit(leave, player));
+                workers,
+                player -> emit(join, player),
+                moved -> emit(move, moved),
+                player -> emit(leave, player),
+                player -> emit(change, player));
         claims = new Claims(movements::changed);
         exchange = new Exchange(member, claims, workers);
     }
@@ -81,7 +94,26 @@ public final class PlayerDirectory implements AutoCloseable {
     }
 
     public Runnable add(String uuid, String name) {
-        return exchange.add(new Player(requireText("uuid", uuid), requireText("name", name), member.serverId()));
+        return add(uuid, name, "");
+    }
+
+    /** The same, with their {@link Player#data}. */
+    public Runnable add(UUID uuid, String name, String data) {
+        return add(uuid.toString(), name, data);
+    }
+
+    public Runnable add(String uuid, String name, String data) {
+        return exchange.add(
+                new Player(requireText("uuid", uuid), requireText("name", name), member.serverId(), requireData(data)));
+    }
+
+    /** Changes the data of a player whom this server has added. False if it has not. */
+    public boolean setData(UUID uuid, String data) {
+        return setData(uuid.toString(), data);
+    }
+
+    public boolean setData(String uuid, String data) {
+        return exchange.setData(requireText("uuid", uuid), requireData(data));
     }
 
     public Optional<Player> find(UUID player) {
@@ -113,6 +145,11 @@ public final class PlayerDirectory implements AutoCloseable {
     /** It runs 3 s after the player has left {@link #list}. If they join another server by then, that is a move instead. */
     public Runnable onLeave(Consumer<Player> listener) {
         return listen(leave, listener);
+    }
+
+    /** It runs when a player's data has changed, and their server has not. */
+    public Runnable onChange(Consumer<Player> listener) {
+        return listen(change, listener);
     }
 
     public boolean send(UUID player, String type, String payload) {
@@ -162,6 +199,11 @@ public final class PlayerDirectory implements AutoCloseable {
 
     private <T> void emit(Listeners<T> listeners, T event) {
         if (!listeners.isEmpty()) member.emit(listeners, event);
+    }
+
+    private static String requireData(String data) {
+        if (data != null && data.length() <= MAX_DATA_LENGTH) return data;
+        throw new IllegalArgumentException("A player's data must have 0 to " + MAX_DATA_LENGTH + " characters");
     }
 
     private static String requireText(String field, String text) {

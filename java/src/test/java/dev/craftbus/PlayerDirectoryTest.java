@@ -119,6 +119,27 @@ class PlayerDirectoryTest extends RelayFixture {
     }
 
     @Test
+    void aPlayersDataReachesEveryoneAndDoesNotWinThemBackAfterASwitch() throws Exception {
+        Server hub = server("hub"), game = server("game");
+        game.players.onChange(player -> game.events.add("change " + player.data()));
+        Runnable quit = hub.players.add(NOTCH, "Notch", "vanished");
+        game.sees("join Notch hub");
+        assertEquals("vanished", game.players.find(NOTCH).orElseThrow().data());
+        assertEquals(false, game.players.setData(NOTCH, "not mine"));
+        assertEquals(true, hub.players.setData(NOTCH, ""));
+        game.sees("change ");
+
+        Runnable quitGame = game.players.add(NOTCH, "Notch");
+        hub.sees("join Notch hub", "move Notch game from hub");
+        hub.players.setData(NOTCH, "afk");
+        assertEquals("game", hub.players.find(NOTCH).orElseThrow().serverId());
+        quit.run();
+        quitGame.run();
+        hub.lists();
+        assertThrows(IllegalArgumentException.class, () -> hub.players.setData(NOTCH, "x".repeat(257)));
+    }
+
+    @Test
     void aQuitAndAJoinElsewhereAreOneMoveAndTheListIsExactMeanwhile() throws Exception {
         Server hub = server("hub"), game = server("game");
         Runnable quit = hub.players.add(NOTCH, "Notch");

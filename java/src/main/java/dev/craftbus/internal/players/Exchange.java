@@ -72,6 +72,10 @@ public final class Exchange implements Watcher {
         return own.add(player);
     }
 
+    public boolean setData(String uuid, String data) {
+        return own.setData(Claims.idOf(uuid), data);
+    }
+
     public void close() {
         unwatch.run();
         workers.stop();

@@ -26,12 +26,19 @@ public final class Movements {
     private final Consumer<Player> join;
     private final Consumer<Move> move;
     private final Consumer<Player> leave;
+    private final Consumer<Player> change;
 
-    public Movements(Workers workers, Consumer<Player> join, Consumer<Move> move, Consumer<Player> leave) {
+    public Movements(
+            Workers workers,
+            Consumer<Player> join,
+            Consumer<Move> move,
+            Consumer<Player> leave,
+            Consumer<Player> change) {
         this.workers = workers;
         this.join = join;
         this.move = move;
         this.leave = leave;
+        this.change = change;
     }
 
     /** Takes a player as they were and as they are. One of the two may be null. */
@@ -48,7 +55,7 @@ public final class Movements {
         else if (before == null) {
             if (from != null) leave.accept(from);
             join.accept(after);
-        }
+        } else if (!before.data().equals(after.data())) change.accept(after);
     }
 
     private synchronized void expire(String id, Leaving quit) {

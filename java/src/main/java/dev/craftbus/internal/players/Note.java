@@ -44,12 +44,18 @@ record Note(String op, String run, long version, List<Row> rows, long part, long
             return json;
         }
 
+        private JsonArray withData(JsonArray json) {
+            if (claim != null && !claim.player().data().isEmpty())
+                json.add(claim.player().data());
+            return json;
+        }
+
         private JsonArray toJson() {
             JsonArray json = texts();
             if (claim == null) return json;
             json.add(claim.turn());
             json.add((long) (Claims.now() - claim.since()));
-            return json;
+            return withData(json);
         }
     }
 
@@ -58,7 +64,7 @@ record Note(String op, String run, long version, List<Row> rows, long part, long
         var parts = new ArrayList<List<Row>>(List.of(new ArrayList<>()));
         int characters = 0;
         for (Row row : rows) {
-            int length = row.texts().toString().length() + NUMBERS_LENGTH;
+            int length = row.withData(row.texts()).toString().length() + NUMBERS_LENGTH;
             if (characters + length > MAX_CHARACTERS) {
                 parts.add(new ArrayList<>());
                 characters = 0;
@@ -120,8 +126,12 @@ record Note(String op, String run, long version, List<Row> rows, long part, long
         json.beginArray();
         String uuid = text(json);
         Claim claim = null;
-        if (json.hasNext())
-            claim = new Claim(new Player(uuid, text(json), serverId), count(json), Claims.now() - count(json));
+        if (json.hasNext()) {
+            String name = text(json);
+            long turn = count(json);
+            double since = Claims.now() - count(json);
+            claim = new Claim(new Player(uuid, name, serverId, json.hasNext() ? text(json) : ""), turn, since);
+        }
         while (json.hasNext()) json.skipValue();
         json.endArray();
         return new Row(uuid, claim);

@@ -12,13 +12,14 @@ import dev.craftbus.internal.players.Note.Row;
 import dev.craftbus.internal.wire.Addressed;
 import java.security.SecureRandom;
 import java.util.Collection;
+import java.util.HashMap;
 import java.util.HexFormat;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 
 /**
- * This server's players, and all that it tells the others. {@link #add}, its undo and {@link #close} are safe
+ * This server's players, and all that it tells the others. {@link #add}, its undo, {@link #setData} and {@link #close} are safe
  * from any thread, and the rest belongs to the directory's timer thread. No note is written under the lock, which is the claims'.
  */
 final class OwnList {
@@ -33,6 +34,8 @@ final class OwnList {
     private final Runnable unsent;
     private final String run = HexFormat.of().toHexDigits(new SecureRandom().nextLong());
     private final Map<String, Claim> own = new LinkedHashMap<>();
+    /** Each player as the last {@link #add} gave them. */
+    private final Map<String, Player> added = new HashMap<>();
     /** What changes before the directory's thread gets to it leaves together. */
     private Map<String, Row> changed = new LinkedHashMap<>();
 
@@ -56,13 +59,26 @@ final class OwnList {
             if (own.size() >= Note.MAX_PLAYERS && !own.containsKey(id))
                 throw new IllegalStateException("A server can list at most " + Note.MAX_PLAYERS + " players");
             long turn = claims.best(id).map(Claim::turn).orElse(0L) + 1;
+            added.put(id, player);
             set(id, Row.of(new Claim(player, turn, Claims.now())));
         }
         return () -> {
             synchronized (claims) {
-                if (own.containsKey(id) && own.get(id).player() == player) set(id, new Row(player.uuid(), null));
+                if (added.get(id) == player) set(id, new Row(added.remove(id).uuid(), null));
             }
         };
+    }
+
+    /** The claim keeps its turn, so it does not win the player back from a server that they have moved to. */
+    boolean setData(String id, String data) {
+        synchronized (claims) {
+            Claim claim = own.get(id);
+            if (claim == null || claims.closed()) return false;
+            Player old = claim.player();
+            var player = new Player(old.uuid(), old.name(), old.serverId(), data);
+            if (!player.equals(old)) set(id, Row.of(new Claim(player, claim.turn(), claim.since())));
+            return true;
+        }
     }
 
     /** Takes another server's claim. One that is surely older must not win only because it was unknown here. */
