@@ -25,7 +25,7 @@ interface Asked {
 export function answerNewcomers(bus: MessageBus, name: string, holdings: Asked): () => void {
   return bus.respond(typeOf(name), ({ payload }) => {
     const [ticket, key] = [Number.parseInt(payload, 10), payload.slice(payload.indexOf(' ') + 1)]
-    if (ticket === NO_TICKET) return holdings.has(key) ? 'held' : 'free'
+    if (ticket === NO_TICKET) return holdings.has(key) ? 'held' : 'none'
     const letGo = holdings.handOver(key, ticket)
     if (!letGo) return 'none'
     return within(REPLY_MS, 'The hand-over', letGo).then(
@@ -46,7 +46,7 @@ export async function keepAsking(
     if (owner !== bus.serverId && !bus.connected) return 'unknown'
     try {
       const reply = await bus.request(owner, typeOf(name), `${ticket} ${key}`, { timeout: TIMEOUT_MS, signal })
-      const hasLease = ticket === NO_TICKET ? reply !== 'free' : reply === 'failing'
+      const hasLease = ticket === NO_TICKET ? reply !== 'none' : reply === 'failing'
       return hasLease ? 'working' : 'let-go'
     } catch (error) {
       return hasCode(error, 'NO_HANDLER') || (hasCode(error, 'NO_MEMBER') && !error.provisional) ? 'absent' : 'unknown'

@@ -75,11 +75,9 @@ final class MailRows {
         long bytes = 0;
         for (Iterator<Outgoing> rest = letters.iterator(); rest.hasNext(); ) {
             Outgoing letter = rest.next();
-            values.add(name);
-            for (String text : List.of(letter.key(), letter.id(), letter.payload())) {
-                values.add(connection.exact(text));
-                bytes += text.getBytes(UTF_8).length;
-            }
+            byte[] id = letter.id().getBytes(UTF_8), payload = letter.payload().getBytes(UTF_8);
+            values.addAll(List.of(name, connection.exact(letter.key()), id, payload));
+            bytes += letter.key().length() + id.length + payload.length;
             if (++rows < LETTERS_PER_INSERT && bytes < BYTES_PER_INSERT && rest.hasNext()) continue;
             connection.change("INSERT INTO " + MAIL + " (name, `key`, id, payload) " + marks(rows), values.toArray());
             values.clear();
@@ -109,7 +107,9 @@ final class MailRows {
 
     /** An old SQLite takes only one row after VALUES, and its trigger drops the repeats. */
     private String marks(int rows) {
-        if (connection.isSqlite) return String.join(" UNION ALL ", Collections.nCopies(rows, "SELECT ?, ?, ?, ?"));
+        // An old driver would store an emoji that it is given as text wrongly, and gives null for no bytes.
+        String row = "SELECT ?, ?, CAST(? AS TEXT), CAST(COALESCE(?, '') AS TEXT)";
+        if (connection.isSqlite) return String.join(" UNION ALL ", Collections.nCopies(rows, row));
         return "VALUES " + String.join(",", Collections.nCopies(rows, "(?, ?, ?, ?)"))
                 + " ON DUPLICATE KEY UPDATE id = id";
     }

@@ -29,7 +29,7 @@ final class Questions {
     private static final long ASK_EVERY_MS = 500;
     private static final Pattern QUESTION = Pattern.compile("(\\d{1,18}) (.+)", Pattern.DOTALL);
     private static final String NOT_YET = "failing";
-    private static final String FREE = "free";
+    private static final String NONE = "none";
 
     private final Member member;
     private final String type;
@@ -68,7 +68,7 @@ final class Questions {
         if (!isOwn && !member.connected()) return completedFuture(Word.UNKNOWN);
         return (isOwn ? answer(question) : member.request(owner, type, question, TIMEOUT)).handle((reply, error) -> {
             if (error == null)
-                return (ticket == NO_TICKET ? !reply.equals(FREE) : reply.equals(NOT_YET)) ? Word.WORKING : Word.LET_GO;
+                return (ticket == NO_TICKET ? !reply.equals(NONE) : reply.equals(NOT_YET)) ? Word.WORKING : Word.LET_GO;
             boolean isAbsent = Log.causeOf(error) instanceof CraftbusException failure
                     && (failure.code() == Code.NO_HANDLER
                             || (failure.code() == Code.NO_MEMBER && !failure.provisional()));
@@ -78,14 +78,14 @@ final class Questions {
 
     private CompletableFuture<String> answer(String question) {
         Matcher parts = QUESTION.matcher(question);
-        if (!parts.matches()) return completedFuture("none");
+        if (!parts.matches()) return completedFuture(NONE);
         long ticket = Long.parseLong(parts.group(1));
-        if (ticket == NO_TICKET) return completedFuture(holdings.has(parts.group(2)) ? "held" : FREE);
+        if (ticket == NO_TICKET) return completedFuture(holdings.has(parts.group(2)) ? "held" : NONE);
         return completedFuture(parts.group(2))
                 .thenComposeAsync(
                         id -> holdings.handOver(id, ticket)
-                                .map(letGo -> letGo.thenApply(ended -> FREE))
-                                .orElse(completedFuture("none")),
+                                .map(letGo -> letGo.thenApply(ended -> "free"))
+                                .orElse(completedFuture(NONE)),
                         workers::soon)
                 .completeOnTimeout(NOT_YET, REPLY_MS, MILLISECONDS);
     }
