@@ -6,7 +6,7 @@ import { BaseSequencer, type TestSpecification } from 'vitest/node'
 const SERVICES = 'test/**/*.services.test.ts'
 /** Files that take long for their size. They start first, so that a run does not end with one of them alone. */
 const SLOW =
-  /simulation|resume|relay-output|outbox|conversations|failover|deafness|example|package|git-url|readme|lease|purchases|page|loss|permissions/
+  /simulation|resume|relay-output|outbox|conversations|failover|deafness|example|package|git-url|readme|lease|mail|page|loss|permissions/
 const shared = {
   testTimeout: 60_000,
   hookTimeout: 60_000,

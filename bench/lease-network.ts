@@ -25,14 +25,14 @@ export async function leaseNetwork() {
   const stopServers = () => stops.splice(0).map((stop) => stop())
   process.on('exit', stopServers)
 
-  /** `client` is "node", or the scheme of a JDBC URL. `jdbc` is a whole URL, for SQLite. */
-  async function start(client, { id = `m-${names++}`, poolSize = 10, settings = '', jdbc, driver, jar } = {}) {
+  /** `client` is "node", or the scheme of a JDBC URL. `jdbc` is a whole URL, for SQLite. `kind` may be "wallet". */
+  async function start(client, { id = `m-${names++}`, poolSize = 10, settings = '', jdbc, driver, jar, kind } = {}) {
     const [link, sql] = await Promise.all([forwarder(relay.ports.link), sqlRoute(database.port)])
     const url = jdbc ?? `jdbc:${client}://127.0.0.1:${sql.port}/test?user=root${settings}`
     const [command, args] =
       client === 'node'
-        ? nodeServer([link.url, 'fleet', id, `mysql://root@127.0.0.1:${sql.port}/test`])
-        : javaServer([link.url, 'fleet', id, url, 'true', ...(driver ? [driver] : [])], jar)
+        ? nodeServer([link.url, 'fleet', id, `mysql://root@127.0.0.1:${sql.port}/test`], undefined, kind)
+        : javaServer([link.url, 'fleet', id, url, 'true', ...(driver ? [driver] : [])], jar, kind)
     const child = spawn(command, args, { env: { ...process.env, POOL_SIZE: poolSize } })
     const server = { id, child, link, sql, output: '', ...talkTo(child) }
     stops.push(() => [child.kill('SIGKILL'), link.close(), sql.close()])

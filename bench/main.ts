@@ -11,6 +11,7 @@ import { gaps } from './gaps.ts'
 import { java } from './java.ts'
 import { leaseFaults } from './lease-faults.ts'
 import { leases } from './leases.ts'
+import { mail } from './mail.ts'
 import { outbox } from './outbox.ts'
 import { outboxTriggers } from './outbox-triggers.ts'
 import { latency, throughput } from './passthrough.ts'
@@ -36,6 +37,7 @@ const BENCHMARKS = {
   directory,
   leases,
   'lease-faults': leaseFaults,
+  mail,
   outbox,
   'outbox-fleet': outboxFleet,
   'outbox-triggers': outboxTriggers,

@@ -4,6 +4,7 @@ import { once } from 'node:events'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { Message, MessageBus, type PlayerDirectory, relayLink } from 'craftbus'
+import Sqlite from 'libsql'
 import { addCosmetics } from './backend.ts'
 import { openDatabase, TABLE } from './database.ts'
 import { joinByLink } from './linked.ts'
@@ -22,6 +23,7 @@ import {
   until,
   aliceUuid as uuid,
 } from './stage.ts'
+import { addWallets } from './wallets.ts'
 
 const db = await openDatabase(location)
 installOutbox()
@@ -86,7 +88,9 @@ async function startGame(id: string): Promise<PlayerDirectory> {
   const bus = new MessageBus(relayLink(url, { token: tokens.fleet }), 'myplugin:sync', id)
   addItems(server, bus, join(folder, 'inventories.sqlite'))
   await bus.register()
-  return addMessages(server, bus)
+  const players = addMessages(server, bus)
+  addWallets(server, bus, players, join(folder, 'wallets.sqlite'))
+  return players
 }
 const [lobby] = [await startGame('game-lobby'), await startGame('game-arena')]
 const [carol, dave] = [await joinServer('Carol', 'game-lobby'), await joinServer('Dave', 'game-arena')]
@@ -104,6 +108,24 @@ await until('the arena has her items', () => switched.chat.length > 0)
 carol.end()
 console.log(
   `She takes a sword, and joins game-arena before game-lobby has saved or seen her quit. There she reads "${switched.chat[0]}".`,
+)
+
+const sell = new Sqlite(join(folder, 'wallets.sqlite'), { timeout: 5000 }).prepare(
+  "INSERT INTO craftbus_mail (name, `key`, id, payload) VALUES ('wallet', ?, 'order-123', '500')",
+)
+for (const _ of ['the webhook', 'its repeat']) sell.run(uuid)
+const buyer = await joinServer('Alice', 'game-lobby')
+const aboutCoins = ({ chat }: { chat: string[] }): string[] => chat.filter((line) => line.includes('coins'))
+await until('Alice has her coins', () => aboutCoins(buyer).length > 0)
+console.log(
+  `The store sells Alice coins while she is offline, with one INSERT, and repeats it. She joins, and reads "${aboutCoins(buyer)}".`,
+)
+
+buyer.write('chat_command', { command: 'pay dave 120' })
+await until('Dave is paid', () => aboutCoins(dave).length > 0 && aboutCoins(buyer).length > 1)
+buyer.end()
+console.log(
+  `She types /pay dave 120 on game-lobby, and reads "${aboutCoins(buyer)[1]}". On game-arena he reads "${aboutCoins(dave)}".`,
 )
 
 const alice = await joinServer('Alice', 'hub')

@@ -1,18 +1,31 @@
 // The part to copy for players: /msg across servers, and items that follow a player through a switch.
-import { Leases, type MessageBus, PlayerDirectory } from 'craftbus'
+import { type Lease, Leases, type MessageBus, PlayerDirectory } from 'craftbus'
 import { listPlayers } from 'craftbus/minecraft'
 import Sqlite from 'libsql'
 import type { Client, Server } from 'minecraft-protocol'
 
-function tell(player: Client, text: string): void {
+export function tell(player: Client, text: string): void {
   player.write('system_chat', { content: { type: 'string', value: text }, isActionBar: false })
 }
 
-function onCommand(player: Client, pattern: RegExp, run: (...words: string[]) => void): void {
+export function onCommand(player: Client, pattern: RegExp, run: (...words: string[]) => void): void {
   player.on('chat_command', ({ command }: { command: string }) => {
     const match = pattern.exec(command)
     if (match) run(...match.slice(1))
   })
+}
+
+/** The lease is let go when the player quits. */
+export async function leaseForVisit<Value>(
+  leases: Leases<Value, Sqlite.Database>,
+  player: Client,
+): Promise<Lease<Value>> {
+  const quit = new AbortController()
+  player.on('end', () => quit.abort())
+  const lease = await leases.acquire(player.uuid, { signal: quit.signal })
+  player.on('end', () => lease.release().catch(console.error))
+  lease.on('end', ({ reason }) => reason === 'lost' && player.end('Another server has your data'))
+  return lease
 }
 
 export function addMessages(server: Server, bus: MessageBus): PlayerDirectory {
@@ -46,11 +59,7 @@ export function addItems(server: Server, bus: MessageBus, file: string): void {
   })
 
   async function play(player: Client): Promise<void> {
-    const quit = new AbortController()
-    player.on('end', () => quit.abort())
-    const lease = await inventories.acquire(player.uuid, { signal: quit.signal })
-    player.on('end', () => lease.release().catch(console.error))
-    lease.on('end', ({ reason }) => reason === 'lost' && player.end('Another server has your items'))
+    const lease = await leaseForVisit(inventories, player)
     const show = (): void => tell(player, `You have: ${lease.value.join(', ') || 'nothing'}`)
     onCommand(player, /^take (\w{1,32})$/, (item) => {
       if (lease.held) lease.value.push(item)

@@ -13,6 +13,7 @@ const GIVEN = `
 declare const bus: import('craftbus').MessageBus
 declare const server: import('minecraft-protocol').Server
 declare const uuid: string
+declare const wallets: import('craftbus').Leases<{ coins: number }, unknown>
 declare const db: { read(key: string): Promise<string>; readAll(keys: string[]): Promise<Map<string, string>>; write(key: string, value: string): Promise<void> }
 `
 

@@ -33,18 +33,6 @@
       <version>2.0.17</version>
       <scope>runtime</scope>
     </dependency>
-    <dependency>
-      <groupId>com.zaxxer</groupId>
-      <artifactId>HikariCP</artifactId>
-      <version>7.0.2</version>
-      <scope>test</scope>
-    </dependency>
-    <dependency>
-      <groupId>org.mariadb.jdbc</groupId>
-      <artifactId>mariadb-java-client</artifactId>
-      <version>3.5.6</version>
-      <scope>test</scope>
-    </dependency>
   </dependencies>
 
   <build>

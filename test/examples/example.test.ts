@@ -8,7 +8,7 @@ test('the example runs on SQLite', async () => {
   expect([await example.exited, example.output]).toEqual([
     0,
     expect.stringMatching(
-      /relay is stopped[\s\S]*hears "Hats are half price", with 0 gaps and 0 re-reads\. Its cache is still fresh[\s\S]*game-\d+ gets a gap \(reconnected\), and re-reads: crown[\s\S]*on game-arena, where he reads "Carol: Coming over"[\s\S]*she reads "You have: sword"[\s\S]*wings, wings, wings, wings[\s\S]*cape, cape, cape, cape[\s\S]*database \(SQLite\)/,
+      /relay is stopped[\s\S]*hears "Hats are half price", with 0 gaps and 0 re-reads\. Its cache is still fresh[\s\S]*game-\d+ gets a gap \(reconnected\), and re-reads: crown[\s\S]*on game-arena, where he reads "Carol: Coming over"[\s\S]*she reads "You have: sword"[\s\S]*reads "You get 500 coins, and have 500"\.[\s\S]*have 380".*"You get 120 coins, and have 120"[\s\S]*wings, wings, wings, wings[\s\S]*cape, cape, cape, cape[\s\S]*database \(SQLite\)/,
     ),
   ])
 })

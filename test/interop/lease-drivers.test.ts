@@ -152,3 +152,31 @@ test.for(OLD_DRIVERS)(
     expect(a.output + b.output).not.toMatch(/Took|failed|cannot be checked/)
   },
 )
+
+test.for(OLD_DRIVERS)(
+  'mail works on $name $version',
+  { timeout: 120_000 },
+  async ({ group, name, version, driver }) => {
+    const folder = tempDir()
+    const [jar, { java }, database] = await Promise.all([
+      fetchJar(folder, group, name, version),
+      startLeaseServers('wallet'),
+      group === 'mysql' && startLeaseDatabase(startMariaDb),
+    ])
+    const file = new Sqlite(join(folder, 'network.db'))
+    file.exec('CREATE TABLE items (id TEXT PRIMARY KEY, item TEXT)')
+    file.close()
+    const url = database
+      ? `jdbc:mysql://127.0.0.1:${database.port}/test?user=root`
+      : `jdbc:sqlite:${join(folder, 'network.db')}`
+    const server = await java(['a', url, 'true', driver], jar)
+    const ids = [...numbers(300), '0', 'é😀']
+    expect(new Set(await Promise.all(ids.map((id) => server.call('post', 'Zoë', 1, id))))).toEqual(new Set(['ok']))
+    const [payer, receiver] = ['zoë', 'sam'].map((player) => server.enter(player))
+    await server.call('gets', 'é😀')
+    expect([await payer.call('pay', 'SAM', 1), await payer.call('quit')]).toEqual(['ok', 'ok'])
+    expect([await server.call('try', 'zoë'), await server.call('try', 'sam')]).toEqual(['300', 'occupied'])
+    await receiver.call('quit')
+    expect(server.output).not.toMatch(/failed|could not|cannot be checked/)
+  },
+)

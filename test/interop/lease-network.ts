@@ -10,14 +10,17 @@ async function startServer([command, args]) {
   return Object.assign(server, talkTo(server.child))
 }
 
-export async function startLeaseServers() {
+/** `kind` is "lease" or "wallet". */
+export async function startLeaseServers(kind = 'lease') {
   const config = await writeConfig({ services: { fleet: { names: ['*'] } } })
   const relay = await spawnRelay(config.path)
   const link = [config.url, tokenOf('fleet')]
   return {
+    url: config.url,
     relay,
-    java: (args, jar = undefined) => startServer(javaServer([...link, ...args], jar)),
-    node: (args, checkout = undefined) => startServer(nodeServer([...link, ...args], checkout)),
+    restartRelay: () => spawnRelay(config.path),
+    java: (args, jar = undefined) => startServer(javaServer([...link, ...args], jar, kind)),
+    node: (args, checkout = undefined) => startServer(nodeServer([...link, ...args], checkout, kind)),
   }
 }
 

@@ -15,17 +15,17 @@ export const OLD_DRIVERS = [
 ]
 
 /** The command and its arguments. A `jar` takes the place of the usual MySQL and SQLite drivers, or of the client. */
-export function javaServer(args, jar = undefined) {
-  const command = program('LeaseServer', ...args)
+export function javaServer(args, jar = undefined, kind = 'lease') {
+  const command = program({ lease: 'LeaseServer', wallet: 'WalletServer' }[kind], ...args)
   const at = command.indexOf('-cp') + 1
   const others = command[at].split(delimiter).filter((path) => !/mysql-connector|sqlite-jdbc/.test(path))
   return [JAVA, jar ? command.with(at, [jar, ...others].join(delimiter)) : command] as const
 }
 
-export const nodeServer = (args, checkout = inCheckout('')) =>
-  [process.execPath, ['--import', 'tsx', `${checkout}/test/interop/lease-server.ts`, ...args]] as const
+export const nodeServer = (args, checkout = inCheckout(''), kind = 'lease') =>
+  [process.execPath, ['--import', 'tsx', `${checkout}/test/interop/${kind}-server.ts`, ...args]] as const
 
-/** `enter` begins a player's visit to the server. lease-server.ts has the commands. */
+/** `enter` begins a player's visit to the server. lease-server.ts and wallet-server.ts have the commands. */
 export function talkTo(child) {
   const calls = []
   createInterface(child.stdout).on('line', (line) => {

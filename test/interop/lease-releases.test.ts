@@ -2,8 +2,11 @@
 import { execFileSync } from 'node:child_process'
 import { cpSync, symlinkSync } from 'node:fs'
 import { join } from 'node:path'
-import { expect, test } from 'vitest'
-import { tempDir } from '../support/basics.ts'
+import { createPool } from 'mysql2/promise'
+import { expect, onTestFinished, test } from 'vitest'
+import { Leases, relayLink } from '../../src/index.ts'
+import { member, tempDir } from '../support/basics.ts'
+import { tokenOf } from '../support/relay.ts'
 import { startMariaDb } from '../support/servers.ts'
 import { inCheckout, maven, onJava17 } from './java.ts'
 import { startLeaseDatabase, startLeaseServers } from './lease-network.ts'
@@ -17,13 +20,14 @@ async function checkOutRelease() {
   execFileSync('git', ['archive', '-o', archive, RELEASE, 'src', 'java', 'package.json'], { cwd: inCheckout('') })
   execFileSync('tar', ['xf', archive], { cwd: folder })
   symlinkSync(inCheckout('node_modules'), join(folder, 'node_modules'))
-  cpSync(inCheckout('test/interop/lease-server.ts'), join(folder, 'test/interop/lease-server.ts'))
+  for (const file of ['test/interop/lease-server.ts', 'test/interop/answer-calls.ts'])
+    cpSync(inCheckout(file), join(folder, file))
   await maven(join(folder, 'java'), ['package', '-Dmaven.test.skip', '-Dmaven.javadoc.skip'], onJava17())
   return folder
 }
 
 test('servers of 0.3 and of today hand over to each other, in Node and Java, with and without the relay', async () => {
-  const [release, database, { relay, java, node }] = await Promise.all([
+  const [release, database, { url, relay, java, node }] = await Promise.all([
     checkOutRelease(),
     startLeaseDatabase(startMariaDb),
     startLeaseServers(),
@@ -35,6 +39,8 @@ test('servers of 0.3 and of today hand over to each other, in Node and Java, wit
     node(['new-node', database.url]),
     java(['new-java', jdbc, 'true']),
   ])
+  const pool = createPool(database.url)
+  onTestFinished(() => pool.end())
   const items = []
   async function visit(server) {
     const { acquired, call } = server.enter('alex', 'plain')
@@ -48,6 +54,17 @@ test('servers of 0.3 and of today hand over to each other, in Node and Java, wit
   // Each old server hands over to each new one, and back.
   const tour = [newNode, oldJava, newJava, oldNode, newNode, oldNode, newJava, oldJava]
   for (const server of tour) await visit(server)
+  // An owner of 0.3 answers no knock, so its reply on the bus must be enough.
+  const bot = new Leases((await member(relayLink(url, { token: tokenOf('fleet') }), 'bot')).bus, pool, {
+    name: 'plain',
+    load() {},
+    save() {},
+  })
+  for (const server of [oldNode, oldJava]) {
+    await visit(server)
+    expect(await bot.tryAcquire('alex')).toBeUndefined()
+  }
+  await bot.close()
   await relay.kill()
   for (const server of tour) await visit(server)
   expect([oldNode, oldJava, newNode, newJava].filter(({ output }) => output.includes('Took'))).toEqual([])

@@ -1,12 +1,11 @@
 // A game server with leases, in a process of its own. Its arguments are a relay, a token, an id and a database.
-// Each line of input is a number, a command and its words, and is answered with "#", that number and the answer.
 // The leases called `plain` keep items in `items`. For the others, every load and save adds a row to `history`, and a player's
 // data is a word that names the load, and then their items.
 import { randomUUID } from 'node:crypto'
-import { createInterface } from 'node:readline'
 import { createPool } from 'mysql2/promise'
 import { deferred, pause } from '../../src/base/timing.ts'
-import { CraftbusError, Leases, MessageBus, relayLink } from '../../src/index.ts'
+import { Leases, MessageBus, relayLink } from '../../src/index.ts'
+import { answerCalls } from './answer-calls.ts'
 
 const [url, token, id, uri] = process.argv.slice(2)
 const bus = new MessageBus(relayLink(url, { token }), 'myplugin:sync', id)
@@ -78,13 +77,4 @@ const commands = {
 
 await bus.register()
 console.log('ready')
-createInterface(process.stdin)
-  .on('close', () => process.exit())
-  .on('line', async (line) => {
-    const [call, name, ...words] = line.split(' ')
-    try {
-      console.log(`#${call} ${(await commands[name](...words)) ?? 'ok'}`)
-    } catch (error) {
-      console.log(`#${call} ${error instanceof CraftbusError ? error.code : 'FAILED'}`)
-    }
-  })
+answerCalls(commands)

@@ -51,7 +51,7 @@ async function startPaper(cwd = tempDir()) {
 }
 
 describe('on a single server', () => {
-  test('it enables with no set-up, and hats, whispers and items outlast a restart', async () => {
+  test('it enables with no set-up, and hats, coins and items outlast a restart', async () => {
     const paper = await startPaper()
     await paper.enter('alex')
     await paper.enter('sam')
@@ -60,12 +60,21 @@ describe('on a single server', () => {
     await paper.sees('sam', { chat: ['alex whispers: nice <b>hat'] })
     const { chat } = await paper.play('sam', '/msg nobody hi', '/hat')
     expect(chat.slice(1)).toEqual(['nobody is not online', 'usage'])
+    await paper.sees('sam', { chat: expect.arrayContaining(['You have only 100 coins']) }, '/pay alex 101')
+    const refused = await paper.play('sam', '/pay alex -5', '/pay alex 0', '/pay nobody 5', '/pay alex 30')
+    expect(refused.chat.slice(-4)).toEqual([
+      'usage',
+      'usage',
+      'nobody is not online',
+      'You pay alex 30 coins, and have 70',
+    ])
     await paper.stop()
     expect(paper.jvm.output.match(/INFO.*/g)).toEqual([expect.stringContaining('runs on this server alone')])
 
     const again = await startPaper(paper.cwd)
     await again.enter('alex', ['sword', 'shield'])
     await again.sees('alex', { listName: '[crown] alex' })
+    await again.sees('alex', { chat: expect.arrayContaining(['You have only 130 coins']) }, '/pay alex 999')
   })
 
   test('a craftbus.properties that is wrong keeps it from enabling', async () => {
@@ -115,7 +124,7 @@ describe('on a single server', () => {
   })
 })
 
-test('on a network, hats, whispers and items follow a player, and no item is lost or doubled', async () => {
+test('on a network, hats, whispers, coins and items follow a player, and no item is lost or doubled', async () => {
   const database = await startMariaDb()
   onTestFinished(() => database.kill())
   const relay = await startRelay({ channels: ['example:sync'], services: { fleet: { names: ['*'] } } })
@@ -134,6 +143,8 @@ test('on a network, hats, whispers and items follow a player, and no item is los
   await game.enter('sam')
   await hub.sees('alex', { chat: expect.arrayContaining(['You whisper to sam: hi']) }, '/msg sam hi')
   await game.sees('sam', { chat: expect.arrayContaining(['alex whispers: hi']) })
+  await hub.sees('alex', { chat: expect.arrayContaining(['You pay sam 60 coins, and have 40']) }, '/pay sam 60')
+  await game.sees('sam', { chat: expect.arrayContaining(['You get 60 coins, and have 160']) })
 
   // The proxy connects them to the next server before the last has seen them quit.
   await hub.play('alex', 'finds log gem sword', 'crafts', 'holds')

@@ -1,7 +1,8 @@
 import { createPool } from 'mysql2/promise'
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest'
+import { describe, expect, onTestFinished, test } from 'vitest'
 import { deferred } from '../../src/base/timing.ts'
 import { numbers, until } from '../support/basics.ts'
+import { withMySql } from '../support/lease-databases.ts'
 import { leasedNetwork, leasesContract } from '../support/leases.ts'
 import { leasesFormat } from '../support/leases-format.ts'
 import { startMariaDb, startMySql } from '../support/servers.ts'
@@ -11,35 +12,7 @@ describe.each([
   ['MariaDB', startMariaDb],
   ['MySQL', startMySql],
 ])('%s', (_, start) => {
-  let server
-  let databases = 0
-  beforeAll(async () => {
-    server = await start()
-  })
-  afterAll(() => server.kill())
-
-  /** `settings` are the pools', and `onConnect` is a statement for each of their connections. */
-  function open({ onConnect = 'DO 0', ...settings } = {}) {
-    const database = `leases${++databases}`
-    server.client(`CREATE DATABASE ${database}`)
-    return {
-      database,
-      connect() {
-        const pool = createPool({
-          host: '127.0.0.1',
-          port: server.port,
-          user: 'root',
-          database,
-          connectionLimit: 2,
-          ...settings,
-        })
-        pool.on('connection', (connection) => connection.query(onConnect))
-        onTestFinished(() => pool.end().catch(() => {}))
-        return pool
-      },
-      run: async (connection, sql, values) => (await connection.query(sql, values))[0],
-    }
-  }
+  const { server, open } = withMySql(start)
 
   leasesContract(open)
   leasesFormat(open, 'mysql')
@@ -124,21 +97,24 @@ describe.each([
   })
 
   async function overRoute() {
-    const route = await sqlRoute(server.port)
+    const route = await sqlRoute(server().port)
     onTestFinished(route.close)
     return { route, ...(await leasedNetwork(() => open({ port: route.port }))) }
   }
 
-  test('a hand-over takes 14 round trips', async () => {
+  test('a hand-over takes 14 round trips, with a mail handler', async () => {
     const { route, server: gameServer } = await overRoute()
     const [hub, game] = [await gameServer('hub'), await gameServer('game')]
     const counts = []
     for (const turn of numbers(20).keys()) {
       const [from, to] = turn % 2 ? [game, hub] : [hub, game]
       route.commands.length = 0
-      await to.acquire()
+      const lease = await to.acquire()
+      lease.receive(() => {})
+      // The statement of any look for mail is sent before this one.
+      await to.pool.query('DO 1')
       await until(() => from.ends.length >= turn >> 1)
-      counts.push(route.commands.length)
+      counts.push(route.commands.filter((command) => command !== 'DO 1').length)
     }
     // The others have made a table or a connection, or have met an owner's check.
     expect(counts.sort((a, b) => a - b)[10]).toBe(14)
@@ -157,15 +133,15 @@ describe.each([
   test('an account that may not make tables is told which to have made, and then needs no more', async () => {
     const { db, server: gameServer } = await leasedNetwork(open)
     const { database } = db
-    server.client(`CREATE USER ${database}; GRANT SELECT, INSERT, UPDATE ON ${database}.* TO ${database}`)
+    server().client(`CREATE USER ${database}; GRANT SELECT, INSERT, UPDATE ON ${database}.* TO ${database}`)
     db.connect = () =>
-      createPool({ host: '127.0.0.1', port: server.port, user: database, database, connectionLimit: 2 })
+      createPool({ host: '127.0.0.1', port: server().port, user: database, database, connectionLimit: 2 })
     const hub = await gameServer('hub', { save() {}, checkEvery: 5000 })
     onTestFinished(() => hub.pool.end())
     for (const table of ['craftbus_leases', 'craftbus_lease_answers', 'craftbus_mail']) {
       const { code, message } = await hub.acquire().catch((error) => error)
       expect([code, message]).toEqual(['REFUSED', expect.stringContaining(`Leases cannot use ${table}`)])
-      server.client(message.slice(message.indexOf('CREATE TABLE')), database)
+      server().client(message.slice(message.indexOf('CREATE TABLE')), database)
     }
     await hub.acquire()
     await (await hub.acquire()).release()

@@ -1,23 +1,17 @@
-import { join } from 'node:path'
 import Sqlite from 'libsql'
 import { createPool } from 'mysql2'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { Leases } from '../../src/index.ts'
 import { MemoryNetwork } from '../../src/testing/index.ts'
-import { member, tempDir } from '../support/basics.ts'
+import { member } from '../support/basics.ts'
+import { openSqlite } from '../support/lease-databases.ts'
 import { leasesContract } from '../support/leases.ts'
+import { leasesFormat } from '../support/leases-format.ts'
+import { mailContract } from '../support/mail.ts'
 
-leasesContract(() => {
-  const path = join(tempDir(), 'network.db')
-  return {
-    connect() {
-      const database = new Sqlite(path)
-      database.exec('PRAGMA journal_mode = WAL')
-      return database
-    },
-    run: (database, sql, values = []) => database.prepare(sql)[sql.startsWith('SELECT') ? 'all' : 'run'](values),
-  }
-})
+leasesContract(openSqlite)
+leasesFormat(openSqlite, 'sqlite')
+mailContract(openSqlite, 'sqlite')
 
 const options = { name: 'items', load: () => 'loaded', save: () => {} }
 

@@ -1,4 +1,4 @@
-// What leases must do on any database. `open` gives an empty one: `connect` for each server, and `run` for a statement.
+// What leases must do on any database. `open` is from lease-databases.ts.
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { deferred } from '../../src/base/timing.ts'
 import { Leases, relayLink } from '../../src/index.ts'

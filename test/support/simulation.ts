@@ -5,7 +5,7 @@ import { readTrailer } from '../../src/message/trailer.ts'
 import { MemoryNetwork } from '../../src/testing/index.ts'
 import { seededRandom } from '../../src/testing/random.ts'
 import { overPipe } from '../../src/transports/over-pipe.ts'
-import { runLeaseHistory } from './lease-history.ts'
+import { runWorld } from './lease-world.ts'
 import { runLinkHistory } from './link-history.ts'
 import { withVirtualClock } from './virtual-clock.ts'
 
@@ -267,13 +267,13 @@ export async function simulateLinks(firstSeed, wantedWrites) {
   return totals
 }
 
-/** Leases, with the real link and a database on the virtual clock. */
-export async function simulateLeases(firstSeed, histories) {
-  const totals = { histories, switches: 0, saves: 0, lost: 0, items: 0, drawn: new Set(), faults: [] }
+/** A game with leases, on the real link and a database on the virtual clock. */
+export async function simulateLeases(makeGame, firstSeed, histories) {
+  const totals = { drawn: new Set(), faults: [] }
   for (let seed = firstSeed; seed < firstSeed + histories; seed++) {
-    const result = await withVirtualClock(seed, (advance) => runLeaseHistory({ seed, steps: 300 }, advance))
+    const result = await withVirtualClock(seed, (advance) => runWorld(makeGame, { seed, steps: 300 }, advance))
     for (const kind of result.drawn) totals.drawn.add(kind)
-    for (const figure of ['switches', 'saves', 'lost', 'items']) totals[figure] += result[figure]
+    for (const [figure, count] of Object.entries(result.counts)) totals[figure] = (totals[figure] ?? 0) + count
     totals.faults.push(...result.faults.slice(0, 1))
   }
   return totals

@@ -7,6 +7,7 @@ import java.sql.*;
 import java.time.Duration;
 import java.util.*;
 import java.util.concurrent.*;
+import java.util.function.Function;
 
 /** The Java counterpart of ../lease-server.ts, which describes it. A fifth argument is its pool's autocommit, and a sixth names a driver from before JDBC 4. */
 public class LeaseServer {
@@ -19,16 +20,7 @@ public class LeaseServer {
     static final CountDownLatch DELETED = new CountDownLatch(2);
 
     public static void main(String[] args) throws IOException {
-        var bus = MessageBus.builder(RelayLink.to(args[0], args[1]), "myplugin:sync", args[2])
-                .executor(GAME)
-                .build();
-        POOL.setJdbcUrl(args[3]);
-        POOL.setAutoCommit(Boolean.parseBoolean(args[4]));
-        POOL.setMaximumPoolSize(Integer.parseInt(System.getenv().getOrDefault("POOL_SIZE", "3")));
-        if (args.length > 5) {
-            POOL.setDriverClassName(args[5]);
-            POOL.setConnectionTestQuery("SELECT 1");
-        }
+        var bus = connect(args);
         LEASES.put(
                 "plain",
                 Leases.<String>builder(bus, POOL, "plain")
@@ -46,10 +38,28 @@ public class LeaseServer {
                                 .takeOverAfter(Duration.ofMillis(ms))
                                 .build()));
         bus.register().join();
+        answerCalls(LeaseServer::run);
+    }
+
+    /** Sets the pool up, and returns a bus that is not registered yet. */
+    static MessageBus connect(String[] args) {
+        POOL.setJdbcUrl(args[3]);
+        POOL.setAutoCommit(Boolean.parseBoolean(args[4]));
+        POOL.setMaximumPoolSize(Integer.parseInt(System.getenv().getOrDefault("POOL_SIZE", "3")));
+        if (args.length > 5) {
+            POOL.setDriverClassName(args[5]);
+            POOL.setConnectionTestQuery("SELECT 1");
+        }
+        return MessageBus.builder(RelayLink.to(args[0], args[1]), "myplugin:sync", args[2])
+                .executor(GAME)
+                .build();
+    }
+
+    static void answerCalls(Function<String[], CompletableFuture<?>> run) throws IOException {
         System.out.println("ready");
         new BufferedReader(new InputStreamReader(System.in, "UTF-8")).lines().forEach(line -> {
             String[] words = line.split(" ");
-            completedFuture(words).thenComposeAsync(LeaseServer::run, GAME).whenComplete((value, error) -> {
+            completedFuture(words).thenComposeAsync(run::apply, GAME).whenComplete((value, error) -> {
                 Throwable cause = error == null ? null : error.getCause();
                 Object failure = cause instanceof CraftbusException known ? known.code() : "FAILED";
                 System.out.println("#" + words[0] + " " + (error != null ? failure : value == null ? "ok" : value));

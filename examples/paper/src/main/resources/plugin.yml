@@ -10,3 +10,6 @@ commands:
   msg:
     description: Whisper to a player on any server
     usage: /msg <player> <text>
+  pay:
+    description: Pay a player on any server
+    usage: /pay <player> <coins>

@@ -9,8 +9,10 @@ import java.util.List;
 import java.util.Map;
 import javax.sql.DataSource;
 
-/** The plugin's two tables, in SQLite, MySQL or MariaDB. Every method blocks. */
+/** The plugin's three tables, in SQLite, MySQL or MariaDB. Every method blocks. */
 final class Database implements AutoCloseable {
+    private static final long FIRST_COINS = 100;
+
     private final HikariDataSource pool = new HikariDataSource();
 
     Database(String url) {
@@ -26,6 +28,7 @@ final class Database implements AutoCloseable {
                 var statement = connection.createStatement()) {
             statement.execute("CREATE TABLE IF NOT EXISTS example_hats (uuid CHAR(36) PRIMARY KEY, hat VARCHAR(32))");
             statement.execute("CREATE TABLE IF NOT EXISTS example_items (uuid CHAR(36) PRIMARY KEY, items LONGBLOB)");
+            statement.execute("CREATE TABLE IF NOT EXISTS example_coins (uuid CHAR(36) PRIMARY KEY, coins BIGINT)");
         }
     }
 
@@ -58,6 +61,18 @@ final class Database implements AutoCloseable {
 
     static void writeItems(Connection transaction, String uuid, byte[] items) throws SQLException {
         write(transaction, "REPLACE INTO example_items VALUES (?, ?)", uuid, items);
+    }
+
+    static long readCoins(Connection transaction, String uuid) throws SQLException {
+        try (var query = transaction.prepareStatement("SELECT coins FROM example_coins WHERE uuid = ?")) {
+            query.setString(1, uuid);
+            var rows = query.executeQuery();
+            return rows.next() ? rows.getLong(1) : FIRST_COINS;
+        }
+    }
+
+    static void writeCoins(Connection transaction, String uuid, long coins) throws SQLException {
+        write(transaction, "REPLACE INTO example_coins VALUES (?, ?)", uuid, coins);
     }
 
     @Override

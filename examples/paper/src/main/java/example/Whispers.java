@@ -17,14 +17,14 @@ import org.bukkit.event.player.PlayerQuitEvent;
 import org.bukkit.plugin.java.JavaPlugin;
 
 /** A private message to a player on any server. Paper lets every thread send a player a message. */
-final class Whispers implements Listener, AutoCloseable {
+final class Whispers implements Listener {
     private final Map<UUID, Runnable> listed = new ConcurrentHashMap<>();
     private final JavaPlugin plugin;
     private final PlayerDirectory players;
 
-    Whispers(JavaPlugin plugin, MessageBus bus) {
+    Whispers(JavaPlugin plugin, MessageBus bus, PlayerDirectory players) {
         this.plugin = plugin;
-        players = new PlayerDirectory(bus);
+        this.players = players;
         bus.respond("whisper", this::deliver);
     }
 
@@ -51,11 +51,6 @@ final class Whispers implements Listener, AutoCloseable {
                         to -> send(sender, to, text),
                         () -> sender.sendMessage(Component.text(words[0] + " is not online")));
         return true;
-    }
-
-    @Override
-    public void close() {
-        players.close();
     }
 
     private void send(CommandSender sender, PlayerDirectory.Player to, String text) {

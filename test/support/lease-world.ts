@@ -1,4 +1,4 @@
-// One seeded history of players who switch servers and collect items, and the rules that leases must keep.
+// One seeded history of players who switch servers through faults. A game says what they do, and which rules must hold.
 import { pause } from '../../src/base/timing.ts'
 import { Leases, MessageBus } from '../../src/index.ts'
 import { seededRandom } from '../../src/testing/random.ts'
@@ -6,50 +6,41 @@ import { VirtualDatabase } from './virtual-database.ts'
 import { SILENT, VirtualRelay, VirtualRoute } from './virtual-link.ts'
 
 const CHANNEL = 'sim:sync'
-const PLAYERS = ['alex', 'sam', 'kim']
-/** These come and go, and overlap. Only a kill or a freeze may lose an item, and only one that its victim had. */
-const FAULTS = ['relay-stop', 'relay-kill', 'cut', 'stall', 'database', 'backup', 'kill', 'freeze']
+export const PLAYERS = ['alex', 'sam', 'kim']
+/** These come and go, and overlap. Only a kill or a freeze may lose what a server had not saved. */
+const FAULTS = ['relay-stop', 'relay-kill', 'cut', 'stall', 'database', 'lost-commits', 'backup', 'kill', 'freeze']
 /** These last for a whole history. */
 const SET_UPS = ['twins', 'slow-pools', 'slow-checks']
-const ignore = () => {}
+export const ignore = () => {}
 
-export async function runLeaseHistory({ seed, steps }, advance) {
+/**
+ * `makeGame` gets the world, and gives `load` and `save`, `hold` for each new lease, `play` for a player whose server is
+ * running, and `judge` for the end. It may give `step`, which runs at every step, and `finish`, which runs once all is calm.
+ */
+export async function runWorld(makeGame, { seed, steps }, advance) {
   const script = seededRandom(seed)
   const pick = (items) => items[Math.floor(script() * items.length)]
   const [kinds, setUps] = [FAULTS, SET_UPS].map((all) => all.filter(() => script() < 0.35))
   const relay = new VirtualRelay({ channel: CHANNEL })
   const database = new VirtualDatabase()
-  /** By player: the items that are committed, and how often their data was loaded. */
-  const [stored, loads] = [[], 0].map((empty) => new Map(PLAYERS.map((player) => [player, empty])))
-  const collected = []
-  /** The loads whose final save has committed. */
-  const finished = new Set()
   const faults = []
-  const totals = { switches: 0, saves: 0, lost: 0 }
+  const totals = { switches: 0, lost: 0 }
   const visits = new Map()
+  const isSlow = setUps.includes('slow-pools')
+  const anyServer = () => pick(servers)
+  const game = makeGame({ script, pick, database, visits, faults, move, anyServer })
 
   function start(id) {
-    const isSlow = setUps.includes('slow-pools')
     const server = { id, route: new VirtualRoute(relay), diedOrFrozeUntil: -1 }
     if (isSlow) Object.assign(server, { poolSize: 2, distanceMs: 30 })
     const bus = new MessageBus(server.route, CHANNEL, id, { logger: SILENT })
     server.leases = new Leases(bus, database.pool(server), {
       name: 'items',
       checkEvery: setUps.includes('slow-checks') ? pick([1000, 8000]) : 1000,
-      load: (transaction, player) => {
-        const load = loads.get(player) + 1
-        transaction.onCommit(() => loads.set(player, load))
-        return { load, items: stored.get(player) }
-      },
-      save: async (transaction, player, { load, items, final }) => {
+      load: game.load,
+      async save(transaction, player, value) {
         if (isSlow) await pause(pick([0, 0, 0, 3000]))
-        transaction.onCommit(() => {
-          totals.saves++
-          if (load !== loads.get(player)) faults.push(`${id} saved ${player}, whom another had loaded since`)
-          if (stored.get(player).some((item) => !items.includes(item))) faults.push(`${id} undid a save of ${player}`)
-          stored.set(player, items)
-          if (final) finished.add(`${player} ${load}`)
-        })
+        game.save(transaction, player, value)
       },
     })
     bus.register().catch(ignore)
@@ -75,33 +66,15 @@ export async function runLeaseHistory({ seed, steps }, advance) {
       // It was asked for again while it loaded.
       if (!lease.held) return
       visit.lease = lease
-      lease.source(async ({ final }) => {
-        await server.stalled
-        return { ...lease.value, final }
-      })
+      lease.on('end', ({ reason }) => reason === 'lost' && totals.lost++)
+      game.hold(lease, server)
       if (visit.stop.signal.aborted) quit(visit)
-      lease.on('end', ({ reason }) => {
-        if (reason === 'lost') totals.lost++
-        const isSaved = finished.has(`${player} ${lease.value.load}`)
-        if (reason !== 'unknown' && isSaved === (reason === 'lost'))
-          faults.push(
-            `The lease of ${player} ended as ${reason}, and its final save ${isSaved ? 'had' : 'had not'} landed`,
-          )
-      })
     }
     server.leases.acquire(player, { signal: visit.stop.signal }).then(hold, ignore)
   }
 
-  function play(player) {
-    const visit = visits.get(player)
-    const { lease, server } = visit ?? {}
-    if (!lease?.held || server.thawed || server.stalled) return
-    const item = collected.push(visit) - 1
-    lease.value = { ...lease.value, items: [...lease.value.items, item] }
-    if (script() > 0.3) return
-    const check = () =>
-      stored.get(player).includes(item) || faults.push(`A save of ${player} was confirmed, and is not there`)
-    lease.save().then(check, ignore)
+  function play(visit) {
+    if (visit?.lease?.held && !visit.server.thawed && !visit.server.stalled) game.play(visit)
   }
 
   /** Gives the field a promise that is pending for that long. */
@@ -134,6 +107,11 @@ export async function runLeaseHistory({ seed, steps }, advance) {
       await pause(ms)
       database.failing = 0
     },
+    async 'lost-commits'(server, ms) {
+      server.onAnswer = (sql) => sql === 'COMMIT' && script() < 0.5 && Promise.reject(new Error('The answer was lost'))
+      await pause(ms)
+      server.onAnswer = undefined
+    },
     kill(server) {
       Object.assign(server, { thawed: new Promise(ignore), diedOrFrozeUntil: Infinity }).route.kill()
       servers[servers.indexOf(server)] = start(server.id)
@@ -159,23 +137,18 @@ export async function runLeaseHistory({ seed, steps }, advance) {
   await advance(5000)
   for (let step = 0; step < steps; step++) {
     const dice = script()
-    if (dice < 0.65) play(pick(PLAYERS))
+    if (dice < 0.65) play(visits.get(pick(PLAYERS)))
     else if (dice < 0.92) move(pick(PLAYERS), pick([...servers, ...servers, undefined]))
     else if (kinds.length > 0) void trouble(pick(kinds))
+    game.step?.()
     await advance(troubles.size > 0 && script() < 0.1 ? 12_000 : pick([0, 5, 60, 600]))
   }
   while (troubles.size > 0) await advance(1000)
+  await game.finish?.(advance)
   for (const player of PLAYERS) move(player, undefined)
   await advance(60_000)
-  for (const [item, { player, server, since }] of collected.entries())
-    if (!stored.get(player).includes(item) && since > server.diedOrFrozeUntil)
-      faults.push(`${player} lost an item on ${server.id}, which had neither died nor frozen`)
+  const counts = { ...totals, ...game.judge() }
   database.close()
   const drawn = [...kinds, ...setUps]
-  return {
-    ...totals,
-    items: collected.length,
-    drawn,
-    faults: faults.map((fault) => `Seed ${seed}: ${fault} (${drawn})`),
-  }
+  return { counts, drawn, faults: faults.map((fault) => `Seed ${seed}: ${fault} (${drawn})`) }
 }
