@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs'
-import { describe, expect, test } from 'vitest'
+import { createConnection } from 'mysql2/promise'
+import { describe, expect, onTestFinished, test } from 'vitest'
 import { deferred } from '../../src/base/timing.ts'
 import { until } from '../support/basics.ts'
 import { withMySql } from '../support/lease-databases.ts'
@@ -10,7 +11,7 @@ describe.each([
   ['MariaDB', startMariaDb],
   ['MySQL', startMySql],
 ])('%s', (_, start) => {
-  const { open } = withMySql(start)
+  const { server, open } = withMySql(start)
   mailContract(open, 'mysql')
 
   test('a letter that commits after one with a higher number arrives, beside one that is left', async () => {
@@ -48,6 +49,18 @@ describe.each([
     for (const key of ['aaron', 'alex', 'sam', 'zoe']) for (const id of ['a', 'z']) await insert(key, id, '')
     expect(await count()).toBe(11)
     resumed.resolve()
+  })
+
+  test("a store's account needs only the grants that the guide names", async () => {
+    const { db, server: gameServer, insert, count } = await mailNetwork(open, 'mysql')
+    await (await gameServer('hub')).leases.post('makes the tables', '')
+    const user = `store_${db.database}`
+    const grant = `GRANT SELECT, INSERT, UPDATE ON ${db.database}.craftbus_mail TO ${user}`
+    server().client(`CREATE USER ${user}; ${grant}`)
+    const store = await createConnection({ host: '127.0.0.1', port: server().port, user, database: db.database })
+    onTestFinished(() => store.end())
+    for (const _ of ['once', 'again']) await insert('alex', 'order-1', '500', store)
+    expect(await count("`key` = 'alex'")).toBe(1)
   })
 
   test('a pool in latin1, without backslash escapes, posts and receives the same text', async () => {

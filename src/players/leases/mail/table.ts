@@ -67,7 +67,7 @@ export class MailTable {
     const { byState, bytes } = this.#words
     const select = `SELECT seq, CAST(id AS ${bytes}),
       CASE WHEN seq NOT IN (${[0, ...known]}) THEN CAST(payload AS ${bytes}) END FROM ${byState}
-      WHERE done_at IS NULL AND name = ? AND lease_key = ? ORDER BY done_at, name, lease_key, seq LIMIT ${known.length + more}`
+      WHERE done_at IS NULL AND name = ? AND lease_key = ? ORDER BY seq LIMIT ${known.length + more}`
     const text = (value: unknown): string => Buffer.from(value as Buffer).toString()
     return (await sql.select(select, [this.#name, key])).map(([seq, id, payload]) => ({
       seq: Number(seq),

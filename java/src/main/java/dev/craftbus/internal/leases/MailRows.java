@@ -55,7 +55,7 @@ final class MailRows {
     NavigableMap<Long, Letter> list(String id, List<Long> known, int more) throws SQLException, InterruptedException {
         String sql = """
                 SELECT seq, CAST(id AS %1$s), CASE WHEN seq NOT IN (%2$s) THEN CAST(payload AS %1$s) END FROM %3$s \
-                WHERE done_at IS NULL AND name = ? AND lease_key = ? ORDER BY done_at, name, lease_key, seq LIMIT %4$s""".formatted(
+                WHERE done_at IS NULL AND name = ? AND lease_key = ? ORDER BY seq LIMIT %4$s""".formatted(
                         connection.isSqlite ? "BLOB" : "BINARY",
                         known.isEmpty() ? "0" : listOf(known),
                         byState,
