@@ -212,6 +212,23 @@ class MailTest extends LeaseFixture {
     }
 
     @Test
+    void anExecutorThatDropsTasksIsNotAskedAgainOnceItsLeaseHasEnded() throws Exception {
+        Server hub = withoutChecks("hub");
+        var asked = new LinkedBlockingQueue<String>();
+        for (String key : List.of("quits", "stays")) {
+            hub.leases.post(key, "sword").join();
+            Lease<String> lease = hub.leases.acquire(key).join();
+            lease.source(task -> asked.add(key), last -> lease.value());
+            lease.receive(adding(lease));
+            assertEquals(key, asked.take());
+            if (key.equals("stays")) continue;
+            lease.release().join();
+            asked.clear();
+        }
+        assertEquals("stays", asked.take());
+    }
+
+    @Test
     void aLetterThatIsLeftOrThrownOnHoldsUpNoOther() throws Exception {
         Server hub = quick("hub");
         for (String payload : List.of("poison", "large", "withdrawn", "small"))
