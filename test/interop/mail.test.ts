@@ -64,16 +64,17 @@ test.for([
     void answer.then((word) => word === 'ok' && confirmed.push(id))
     if (random() < 0.5) await admin.query(`${insert} ON DUPLICATE KEY UPDATE id = id`, [player.replace('z', 'Z'), id])
   }
-  /** No answer is waited for, as its server may be frozen or dead. */
-  async function trade(steps) {
+  async function pay(player) {
+    if ((await visits[player].call('pay', pick(PLAYERS), pick([1, 7, 30]))) === 'ok') totals.payments++
+  }
+  /** Unless all is calm, no answer is waited for, as its server may be frozen or dead. */
+  async function trade(steps, isCalm = false) {
     for (let step = 0; step < steps; step++) {
       const [player, dice] = [pick(PLAYERS), random()]
       if (dice < 0.15) void move(player)
       else if (dice < 0.3) await buy(player)
-      else
-        void visits[player]
-          .call('pay', pick(PLAYERS), pick([1, 7, 30]))
-          .then((word) => word === 'ok' && totals.payments++)
+      else if (isCalm) await pay(player)
+      else void pay(player)
       await audit()
     }
   }
@@ -86,7 +87,8 @@ test.for([
   }
 
   await settle()
-  await trade(200)
+  await trade(150, true)
+  await trade(100)
   await settle()
   for (const server of servers) expect(await server.call('try', PLAYERS[0])).toBe('occupied')
 

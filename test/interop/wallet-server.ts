@@ -8,7 +8,6 @@ const [url, token, id, uri] = process.argv.slice(2)
 const bus = new MessageBus(relayLink(url, { token }), 'myplugin:sync', id)
 const wallets = new Leases(bus, createPool({ uri, connectionLimit: 4 }), {
   name: 'wallet',
-  takeOverAfter: 300,
   load: async (transaction, player) => ({
     coins: Number((await transaction.query('SELECT item FROM items WHERE id = ?', [player]))[0][0]?.item ?? 0),
   }),

@@ -3,7 +3,6 @@ import static java.util.concurrent.CompletableFuture.completedFuture;
 import dev.craftbus.*;
 import java.io.*;
 import java.sql.*;
-import java.time.Duration;
 import java.util.*;
 import java.util.concurrent.*;
 
@@ -20,7 +19,6 @@ public class WalletServer {
                         LeaseServer.loadItems(transaction, player).replaceFirst("^$", "0"))
                 .save(LeaseServer::saveItems)
                 .executor(LeaseServer.GAME)
-                .takeOverAfter(Duration.ofMillis(300))
                 .build();
         bus.register().join();
         LeaseServer.answerCalls(WalletServer::run);

@@ -10,6 +10,7 @@ import java.util.List;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.Executor;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.stream.IntStream;
@@ -128,6 +129,12 @@ class MailTest extends LeaseFixture {
         Server hub = withoutChecks("hub");
         Lease<String> lease = listening(hub);
         var connected = new CompletableFuture<Void>();
+        var isRead = new CompletableFuture<Void>();
+        Executor game = task -> {
+            isRead.complete(null);
+            hub.main.execute(task);
+        };
+        lease.source(game, last -> lease.value());
         CompletableFuture<Void> stall = hub.stall();
         hub.leases.post("alex", "sword").join();
         var seen = new CopyOnWriteArrayList<String>();
@@ -136,8 +143,7 @@ class MailTest extends LeaseFixture {
             if (connected.complete(null)) got.take();
         };
         hub.onCommitted = () -> seen.add(stored("alex") + ", waiting: " + waiting());
-        // The letter's read is over once a later job on SQLite's one connection is.
-        hub.leases.tryAcquire("alex").join();
+        isRead.join();
         lease.save();
         until(() -> seen.size() == 2);
         assertEquals(List.of("none, waiting: sword", "none sword, waiting: "), seen);
@@ -179,7 +185,7 @@ class MailTest extends LeaseFixture {
         });
         lease.receive(letter -> steps.add("handler"));
         lease.save().join();
-        tasks.take().run();
+        while (steps.size() < 2) tasks.take().run();
         assertEquals(List.of("snapshot", "handler"), steps);
     }
 
