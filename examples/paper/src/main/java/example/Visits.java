@@ -16,8 +16,10 @@ import org.bukkit.event.player.PlayerJoinEvent;
 import org.bukkit.event.player.PlayerQuitEvent;
 import org.bukkit.plugin.java.JavaPlugin;
 
-/** Holds a lease for each player from their join to their quit.
- * Each step runs on the player's own thread. It is public so that Paper finds the event handlers that a class inherits from it. */
+/**
+ * Holds a lease for each player from their join to their quit. Each step runs on the player's own thread. The class is public
+ * so that Paper finds the event handlers that its subclasses inherit.
+ */
 public abstract class Visits<V> implements Listener, AutoCloseable {
     /** A player who is still here this long after a hand-over has failed to switch servers. */
     private static final long SWITCH_TICKS = 100;

@@ -117,8 +117,7 @@ public final class Leases<V> implements AutoCloseable {
 
         /**
          * The game's thread, where mail is handled and a hand-over takes its snapshot, unless the lease's source has an
-         * executor of its own. A
-         * task that it drops or refuses is given again.
+         * executor of its own. A task that it drops or refuses is given again.
          */
         public Builder<V> executor(Executor executor) {
             this.executor = requireNonNull(executor, "executor");

@@ -91,6 +91,13 @@ public final class Workers {
         return timer.schedule(guarded(job), ms, MILLISECONDS);
     }
 
+    /** Completes on the timer thread, as a job of {@link #after} runs. */
+    public CompletableFuture<Void> pause(long ms) {
+        var paused = new CompletableFuture<Void>();
+        after(ms, () -> paused.complete(null));
+        return paused;
+    }
+
     public Future<?> every(long ms, Runnable job) {
         return timer.scheduleWithFixedDelay(guarded(job), ms, ms, MILLISECONDS);
     }

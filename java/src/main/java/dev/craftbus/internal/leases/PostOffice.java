@@ -108,7 +108,8 @@ final class PostOffice implements Watcher {
         };
         return store.mail(insert).exceptionallyCompose(error -> {
             if (tries >= TRIES) return failedFuture(error);
-            return store.pause(Backoff.millis(tries - 1, MAX_RETRY_MS)).thenCompose(over -> insert(letters, tries + 1));
+            return workers.pause(Backoff.millis(tries - 1, MAX_RETRY_MS))
+                    .thenCompose(over -> insert(letters, tries + 1));
         });
     }
 

@@ -142,12 +142,6 @@ final class Store {
                 }));
     }
 
-    CompletableFuture<Void> pause(long ms) {
-        var paused = new CompletableFuture<Void>();
-        workers.after(ms, () -> paused.complete(null));
-        return paused;
-    }
-
     /** Each statement of the step commits by itself. The tables are made first, if they are missing. */
     private <T> CompletableFuture<T> statements(Step<T> step) {
         return retrying((connection, result) -> connection.statements(limitMs, () -> {
@@ -173,7 +167,7 @@ final class Store {
     /** Work that has lost a conflict runs again, one at a time, since the losers would otherwise meet again. */
     private <T> CompletableFuture<T> retry(Pool.Work<T> work, Throwable error, int failures) {
         if (!isConflict(error) || failures >= MAX_TRIES) return failedFuture(error);
-        return pause(Backoff.millis(failures, MAX_RETRY_MS))
+        return workers.pause(Backoff.millis(failures, MAX_RETRY_MS))
                 .thenCompose(over -> afterLastRetry(work))
                 .exceptionallyCompose(next -> retry(work, next, failures + 1));
     }
