@@ -1,4 +1,8 @@
 #!/usr/bin/env node
-import { runCommand } from './program.ts'
+const args = process.argv.slice(2)
 
-await runCommand(process.argv.slice(2))
+// Loading the relay takes most of a second, and SIGHUP would end the process meanwhile. The config is read afterwards.
+if (args[0] === 'relay') process.on('SIGHUP', () => {})
+
+const { runCommand } = await import('./program.ts')
+await runCommand(args)

@@ -200,3 +200,16 @@ test('a timer that throws does not end the relay', async () => {
   await relay.says('Error: boom')
   expect((await config.http('healthz')).status).toBe(200)
 })
+
+test('SIGHUP does not end a relay that is still loading its code', async () => {
+  const { path } = await writeConfig()
+  const dataUrl = (code) => `data:text/javascript,${encodeURIComponent(code)}`
+  const hook = `export function load(url, context, next) {
+    if (url.endsWith('/cli/program.js')) process.kill(process.pid, 'SIGHUP')
+    return next(url, context)
+  }`
+  const register = `import { register } from 'node:module'; register(${JSON.stringify(dataUrl(hook))})`
+  const relay = launch(process.execPath, ['--import', dataUrl(register), CLI, 'relay', '--config', path])
+  await Promise.race([relay.says('craftbus relay ready'), relay.exited])
+  expect(relay.child.signalCode).toBeNull()
+})
