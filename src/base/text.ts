@@ -12,6 +12,13 @@ export function clip(text: string, length: number): string {
   return `${text.slice(0, cut?.index)}…`
 }
 
+/** For text that must match exactly: says so if it starts or ends with a character that cannot be seen. */
+export function straySpaceIn(text: string): string | undefined {
+  const [stray] = /^[\s\p{Cf}]|[\s\p{Cf}]$/u.exec(text) ?? []
+  const code = stray?.codePointAt(0)?.toString(16).toUpperCase().padStart(4, '0')
+  return stray && `"${text}" starts or ends with ${stray === ' ' ? 'a space' : `the invisible character U+${code}`}`
+}
+
 export function count(amount: number, noun: string): string {
   return `${amount} ${noun}${amount === 1 ? '' : 's'}`
 }

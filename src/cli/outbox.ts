@@ -7,7 +7,7 @@ import { mysqlDialect } from '../edges/outbox/mysql-sql.ts'
 import { printedSql } from '../edges/outbox/sql-text.ts'
 import type { OutboxDatabase } from '../edges/outbox/table.ts'
 import type { Watch } from '../edges/outbox/watch.ts'
-import { requireWatchable, requireWatchType } from '../edges/outbox/watch-names.ts'
+import { requireNoStraySpace, requireWatchable, requireWatchType } from '../edges/outbox/watch-names.ts'
 import { allowsChannel, channelChoices, onlyChannel, requireChannel } from '../message/channel.ts'
 import { configOption, examples, fail, print, printJson, show } from './terminal.ts'
 
@@ -113,7 +113,7 @@ function adminOf(config: Config, own: OutboxDatabase, variable: string): OutboxD
 function watchOf({ table, key, type, channel }: Options, channels: string[] | undefined): Watch | undefined {
   if ([table, key, type, channel].every((option) => option === undefined)) return undefined
   if (!table || !key || !type) return fail('Triggers need all of --table, --key and --type')
-  const names = { table: requireWatchable(table), key, type: requireWatchType(type) }
+  const names = { table: requireWatchable(table), key, type: requireNoStraySpace(requireWatchType(type)) }
   const chosen = channel?.toLowerCase() ?? (channels && onlyChannel(channels))
   if (chosen === undefined)
     return fail(`Say which channel, with --channel${channels ? `: ${channelChoices(channels)}` : ''}`)

@@ -1,6 +1,7 @@
 // What the schema cannot see: how one part of a config bears on another.
 import { type Address, parseAddress, reaches } from '../base/address.ts'
 import type { Finding } from '../base/finding.ts'
+import { straySpaceIn } from '../base/text.ts'
 import type { Watch } from '../edges/outbox/watch.ts'
 import { allowsChannel, channelChoices, namedChannels, onlyChannel } from '../message/channel.ts'
 import { OUTBOX_ORIGIN } from '../message/reserved.ts'
@@ -66,6 +67,22 @@ export function* checkServices(file: TomlFile, { services, link, channels }: Set
         fix: 'Remove it from the list.',
       }
     }
+  }
+}
+
+/** Types and server ids are compared exactly, so one with a stray space matches nothing. */
+export function* checkSpaces({ services, outbox }: Settings): Generator<Finding> {
+  const texts: [key: string, texts: string[]][] = [
+    ['services', Object.keys(services)],
+    ['outbox.tables.type', outbox?.tables.map(({ type }) => type) ?? []],
+  ]
+  for (const [name, { names = [], types = [] }] of Object.entries(services))
+    texts.push([`services.${name}.names`, names], [`services.${name}.types`, types])
+  for (const [key, values] of texts) {
+    const problems = values.flatMap((text) => straySpaceIn(text) ?? [])
+    if (problems.length === 0) continue
+    const cause = `In ${key}, ${problems.join(', and ')}, so it matches only text that does too.`
+    yield { id: `stray-space/${key}`, level: 'fault', members: [], cause, fix: 'Remove that character, and reload.' }
   }
 }
 

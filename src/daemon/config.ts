@@ -5,7 +5,7 @@ import type { Watch } from '../edges/outbox/watch.ts'
 import { MIB } from '../edges/proxy/limits.ts'
 import type { ProxyOptions } from '../edges/proxy/proxy-edge.ts'
 import { BUILT_IN_IDS, type PacketIds } from '../protocol/versions.ts'
-import { checkOutbox, checkServers, checkServices, readWatches } from './config-checks.ts'
+import { checkOutbox, checkServers, checkServices, checkSpaces, readWatches } from './config-checks.ts'
 import { ConfigSchema, PROTOCOL_KEYS, type Settings } from './config-schema.ts'
 import type { ProxyFile } from './proxy-files/proxy-file.ts'
 import { readProxyFile } from './proxy-files/read.ts'
@@ -42,7 +42,7 @@ export class Config {
     checkServers(this.file, this.settings)
     checkOutbox(this.file, this.settings)
     this.watches = readWatches(this.file, this.settings)
-    this.warnings = [...checkServices(this.file, this.settings)]
+    this.warnings = [...checkServices(this.file, this.settings), ...checkSpaces(this.settings)]
     const { channels, services, proxy, servers, limits, protocols } = this.settings
     const ofServices = Object.values(services).flatMap((service) => service.channels ?? [])
     this.channels = [...new Set([...channels, ...ofServices, ...this.watches.map(({ channel }) => channel)])]

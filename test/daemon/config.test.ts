@@ -163,3 +163,14 @@ test.each([
   expect(() => readSecrets(new Config(config.path))).toThrow(cause)
   expect(() => new Config(path)).toThrow(/Cannot read .*: it is (not a plain file|over 16 MiB)/)
 })
+
+test('a stray space in a server id or a type is a fault', async () => {
+  const { path } = await writeConfig({
+    services: { 'bot ': { token: 'bot' }, fleet: { names: ['hub '], types: ['t', ' u'] } },
+  })
+  expect(new Config(path).warnings.map(({ id }) => id)).toEqual([
+    'stray-space/services',
+    'stray-space/services.fleet.names',
+    'stray-space/services.fleet.types',
+  ])
+})

@@ -1,7 +1,7 @@
 // Says in words where a database differs from the config.
 import type { Finding } from '../../base/finding.ts'
-import { PRINTED } from './sql-text.ts'
-import { isOurs, lostColumnOf, type Survey, type WatchState } from './survey.ts'
+import { printedStem } from './sql-text.ts'
+import { engineClashOf, isOurs, lostColumnOf, type Survey, type WatchState } from './survey.ts'
 import { RUN_INSTALL, TABLE } from './table.ts'
 
 export const listOf = (names: string[]): string => [...new Set(names)].join(', ')
@@ -57,6 +57,13 @@ function* ofTriggers({ schema, obsolete, unlisted, entries }: Survey): Generator
       yield { id: 'outbox-definer-unchecked', level: 'note', cause, fix }
     }
   }
+  for (const { table } of ours) {
+    const clash = engineClashOf(table, schema)
+    if (!clash) continue
+    const cause = `Writes to ${table} fail, because ${clash}.`
+    const fix = `If you cannot, take ${table} out of [[outbox.tables]]. Either way, run craftbus outbox install.`
+    yield { id: `outbox-engine/${table}`, level: 'fault', cause, fix }
+  }
   for (const trigger of obsolete) {
     const column = lostColumnOf(trigger, schema)
     if (!column) continue
@@ -68,7 +75,7 @@ function* ofTriggers({ schema, obsolete, unlisted, entries }: Survey): Generator
     }
   }
   if (obsolete.length > 0 && entries.every(({ misfit, hidden }) => !misfit && hidden.length === 0)) {
-    const origin = obsolete.every(({ name }) => PRINTED.test(name)) ? 'craftbus outbox sql --table' : 'an earlier setup'
+    const origin = obsolete.every(printedStem) ? 'craftbus outbox sql --table' : 'an earlier setup'
     const cause = `Some triggers on ${listOf(obsolete.map(({ table }) => table))} are left from ${origin}.`
     yield { id: 'outbox-outdated', level: 'note', cause, fix: RUN_INSTALL }
   }

@@ -6,6 +6,7 @@ import { blindSql, rowTriggers } from './sql-text.ts'
 import { type Survey, survey } from './survey.ts'
 import type { OutboxDatabase } from './table.ts'
 import { type Watch, withJoins } from './watch.ts'
+import { requireNoStraySpace } from './watch-names.ts'
 
 export interface Outcome {
   warnings: string[]
@@ -26,6 +27,7 @@ export class Installer {
   }
 
   async install(changed: (what: string) => void): Promise<Outcome> {
+    for (const { type } of this.#watches) requireNoStraySpace(type)
     const found = survey(this.#own.dialect, this.#watches, await this.#readSchema())
     const { account } = found.schema
     const definer = (account.mayNameDefiner && (await this.#fitOwner(found))) || account
@@ -49,6 +51,7 @@ export class Installer {
 
   /** The statements of `install`. If the schema cannot be read, those that need no look at it. */
   async sql(): Promise<Outcome & { sql: string }> {
+    for (const { type } of this.#watches) requireNoStraySpace(type)
     const { dialect } = this.#own
     const found = await this.#readSchema().then((schema) => survey(dialect, this.#watches, schema), reasonOf)
     if (typeof found === 'string') return this.#blindSql(found)

@@ -2,6 +2,7 @@ import type { RowDataPacket } from 'mysql2/promise'
 import { groupBy } from '../../base/group-by.ts'
 import { Accounts, accountName } from './mysql-accounts.ts'
 import type { MysqlConnection } from './mysql-connection.ts'
+import { ENFORCES_GTIDS } from './mysql-sql.ts'
 import type { ForeignKey, InstalledTrigger, Schema, Table } from './schema.ts'
 import { sameName } from './watch.ts'
 
@@ -60,6 +61,7 @@ export async function readMysqlSchema({ query }: MysqlConnection): Promise<Schem
     // MariaDB lists a trigger, without its text, to any account that may write to its table.
     triggers: triggers.filter(({ table }) => accounts.own.may('TRIGGER', table)),
     readersBlockWriters: false,
+    refusesMixedEngines: Number((await query(`SELECT ${ENFORCES_GTIDS} AS isOn`))[0]?.isOn) === 1,
   }
   await accounts.judgeDefiners(schema)
   return schema

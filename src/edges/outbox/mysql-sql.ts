@@ -33,6 +33,17 @@ const AFTER_MIGRATION = Object.values({
   mixedCollations: 1267,
 }).join(', ')
 
+/** MariaDB has no such setting, and skips what is in this kind of comment. */
+export const ENFORCES_GTIDS = "(FALSE /*!50700 OR @@log_bin AND @@enforce_gtid_consistency = 'ON' */)"
+
+/** Outside a stored program, a bad value for a setting is the only way to stop a script with words of our own. */
+function engineGuard({ table }: Watch): string {
+  return `SET sql_mode = IF(${ENFORCES_GTIDS} AND (
+  SELECT COUNT(DISTINCT TRANSACTIONS) FROM information_schema.TABLES JOIN information_schema.ENGINES USING (ENGINE)
+  WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME IN (${literal(table)}, '${TABLE}')
+) > 1, 'With GTIDs these triggers would fail every write. Convert the table to InnoDB first', '')`
+}
+
 const EXAMPLE_ACCOUNT = { user: 'relay', database: 'network' }
 
 /** For MySQL and MariaDB. The grants are a comment, because only the operator knows the account's host. */
@@ -54,7 +65,7 @@ export function mysqlDialect({ user, database } = EXAMPLE_ACCOUNT): Dialect {
     keeper: { role: 'shows-definer', table: TABLE, timing: 'BEFORE', event: 'UPDATE', body: 'BEGIN END' },
     rowTrigger,
     cascadeTrigger,
-    guards: () => [],
+    guards: (watch) => [engineGuard(watch)],
     script: (statements, watches) =>
       [...[SET_MODE, ...statements].map(forShell), grants(watches).join('\n')].join('\n\n'),
   }

@@ -66,4 +66,6 @@ export interface Schema {
   triggers: InstalledTrigger[]
   /** SQLite outside WAL mode. */
   readersBlockWriters: boolean
+  /** MySQL with GTIDs fails a statement that writes to one table with transactions and one without. */
+  refusesMixedEngines: boolean
 }

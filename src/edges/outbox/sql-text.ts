@@ -32,10 +32,18 @@ export function createTrigger({ name, timing, event, table, body }: Trigger, def
 
 const stemOf = (table: string, length: number): string => `craftbus_${table.replace(/\W/g, '_').slice(0, length)}`
 
-/** Triggers that follow the config, with a number at the end if the name was taken. */
-export const MANAGED = /^(craftbus_\w*_(?:insert|update|delete)_[\da-f]{12})(?:_\d+)?$/
-/** Triggers from `craftbus outbox sql --table`. */
-export const PRINTED = /^craftbus_\w*_[\da-f]{8}_(?:insert|update|delete)$/
+/** Either name may have a suffix: `install` adds a number to one that is taken, and gh-ost adds any text to its copies. */
+const NAMES = {
+  managed: /^craftbus_\w*_(?:insert|update|delete)_[\da-f]{12}(?=\w*$)/,
+  printed: /^craftbus_\w*_[\da-f]{8}_(?:insert|update|delete)(?=\w*$)/,
+}
+
+/** For a trigger that follows the config: its name with no suffix. */
+export const managedStem = ({ name }: Trigger): string | undefined => NAMES.managed.exec(name)?.[0]
+
+/** For a trigger from `craftbus outbox sql --table`: its name with no suffix. A table's own name can end in eight digits. */
+export const printedStem = (trigger: Trigger): string | undefined =>
+  managedStem(trigger) ? undefined : NAMES.printed.exec(trigger.name)?.[0]
 
 /** The name stands for all that the trigger does, so that a new one can be made beside the one that it replaces. */
 export function named({ table, timing, event, body }: Omit<Trigger, 'name'>): Trigger {

@@ -36,5 +36,6 @@ export function readSqliteSchema(file: SqliteFile): Schema {
     foreignKeys: [],
     triggers,
     readersBlockWriters: file.rows('PRAGMA journal_mode').flat()[0] !== 'wal',
+    refusesMixedEngines: false,
   }
 }

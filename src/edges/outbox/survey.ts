@@ -3,7 +3,7 @@
 import { cascadesInto } from './cascades.ts'
 import type { Dialect } from './dialect.ts'
 import { EVENTS, type InstalledTrigger, type Schema, type Trigger } from './schema.ts'
-import { MANAGED, named, PRINTED, printedName, rowTriggers } from './sql-text.ts'
+import { managedStem, named, printedName, printedStem, rowTriggers } from './sql-text.ts'
 import { COLUMNS, TABLE } from './table.ts'
 import { sameName, type Watch, withJoins } from './watch.ts'
 
@@ -44,8 +44,10 @@ export function survey(dialect: Dialect, watches: readonly Watch[], schema: Sche
   const keeper = hasKeeper ? { ...need(named(dialect.keeper), schema), role } : undefined
   const used = new Set([keeper, ...entries.flatMap(({ needs }) => needs)].map((each) => each?.found))
   const takenOver = new Set(entries.flatMap(({ watch }) => EVENTS.map((event) => printedName(watch, event))))
-  const printed = schema.triggers.filter(({ name }) => PRINTED.test(name))
-  const unlisted = printed.filter((trigger) => !takenOver.has(trigger.name) && !lostColumnOf(trigger, schema))
+  const unlisted = schema.triggers.filter((trigger) => {
+    const stem = printedStem(trigger)
+    return stem && !takenOver.has(stem) && !lostColumnOf(trigger, schema) && !engineClashOf(trigger.table, schema)
+  })
   return {
     schema,
     outbox: outboxState(schema),
@@ -56,7 +58,7 @@ export function survey(dialect: Dialect, watches: readonly Watch[], schema: Sche
   }
 }
 
-export const isOurs = ({ name }: Trigger): boolean => MANAGED.test(name) || PRINTED.test(name)
+export const isOurs = (trigger: Trigger): boolean => Boolean(managedStem(trigger) ?? printedStem(trigger))
 
 export function isAnnounced({ misfit, needs }: WatchState, { outbox }: Survey): boolean {
   return outbox === 'sound' && !misfit && needs.every(({ found, standIn }) => works(found ?? standIn))
@@ -65,11 +67,21 @@ export function isAnnounced({ misfit, needs }: WatchState, { outbox }: Survey): 
 const works = (trigger: InstalledTrigger | undefined): boolean => Boolean(trigger) && trigger?.definer?.state !== 'lost'
 
 /** The key of a printed trigger, if its table no longer has that column. */
-export function lostColumnOf({ name, table, body }: Trigger, schema: Schema): string | undefined {
+export function lostColumnOf(trigger: Trigger, schema: Schema): string | undefined {
+  const { table, body } = trigger
   // Only a plain name, since MySQL garbles others as it shows a trigger.
   const key = /^[^`]*(?:NEW|OLD)\.`([\w$ -]+)`\)/.exec(body)?.[1]
-  if (!key || !PRINTED.test(name) || !schema.account.may('SELECT', table)) return undefined
+  if (!key || !printedStem(trigger) || !schema.account.may('SELECT', table)) return undefined
   return misfitOf(schema, table, [key]) && key
+}
+
+/** Why a trigger from this table to the outbox would fail every write, if it would. */
+export function engineClashOf(name: string, schema: Schema): string | undefined {
+  const [table, outbox] = [schema.table(name), schema.table(TABLE)]
+  if (!schema.refusesMixedEngines || !table || table.hasTransactions === (outbox?.hasTransactions ?? true))
+    return undefined
+  const without = table.hasTransactions ? TABLE : name
+  return `${without} has no transactions, and MySQL with GTIDs fails each write that a trigger takes from ${name} to the outbox (error 1785). Convert ${without} to InnoDB`
 }
 
 function outboxState(schema: Schema): Survey['outbox'] {
@@ -94,7 +106,10 @@ function entryFor(dialect: Dialect, watch: Watch, schema: Schema): WatchState {
   const { may } = schema.account
   const misfitIfSeen = (name: string, names: string[]): string | undefined =>
     may('SELECT', name) ? misfitOf(schema, name, names) : undefined
-  const misfit = misfitIfSeen(table, [key, ...columns]) ?? (via && misfitIfSeen(via.table, [via.key, via.on]))
+  const misfit =
+    misfitIfSeen(table, [key, ...columns]) ??
+    (via && misfitIfSeen(via.table, [via.key, via.on])) ??
+    engineClashOf(table, schema)
   if (misfit) return { watch, misfit, hidden: [], outOfReach: [], needs: [] }
 
   const all = cascadesInto({ ...watch, table: schema.table(table)?.name ?? table }, schema.foreignKeys)
@@ -106,7 +121,7 @@ function entryFor(dialect: Dialect, watch: Watch, schema: Schema): WatchState {
   const hidden = [...tables].filter((name) => !may('SELECT', name) || !may('TRIGGER', name))
   const own = rowTriggers(dialect, watch).map((trigger): Need => {
     const name = printedName(watch, trigger.event)
-    const standIn = via ? undefined : triggersOn(table, schema).find((other) => other.name === name)
+    const standIn = via ? undefined : triggersOn(table, schema).find((other) => printedStem(other) === name)
     return { ...need(trigger, schema), standIn }
   })
   const above = cascades.flatMap((cascade) => {
@@ -135,7 +150,7 @@ function gistOf({ timing, event, body }: Trigger): string {
 
 function need(trigger: Trigger, schema: Schema): Need {
   const same = triggersOn(trigger.table, schema).filter(
-    (other) => MANAGED.exec(other.name)?.[1] === trigger.name && gistOf(other) === gistOf(trigger),
+    (other) => managedStem(other) === trigger.name && gistOf(other) === gistOf(trigger),
   )
   return { trigger, found: same.find(works) ?? same[0] }
 }

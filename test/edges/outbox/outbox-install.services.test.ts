@@ -1,7 +1,7 @@
 import { createConnection } from 'mysql2/promise'
 import { beforeAll, describe, expect, onTestFinished, test } from 'vitest'
 import { CHANNEL, numbers, until } from '../../support/basics.ts'
-import { INSERT, isDeaf, openMysql, outboxOf, settingsFor } from '../../support/outbox.ts'
+import { createOutbox, INSERT, isDeaf, openMysql, outboxOf, settingsFor, triggerFor } from '../../support/outbox.ts'
 import { accountTests, movingAddress, setGlobal } from '../../support/outbox-accounts.ts'
 import { checkContract } from '../../support/outbox-check.ts'
 import {
@@ -17,6 +17,7 @@ import {
   SELECTIONS,
   watched,
   wear,
+  withSelections,
 } from '../../support/outbox-install.ts'
 import { startMariaDb, startMySql } from '../../support/servers.ts'
 
@@ -26,6 +27,44 @@ beforeAll(async () => {
   ;[servers.MariaDB, servers.MySQL] = await Promise.all([startMariaDb(OPTIONS), startMySql(OPTIONS)])
   return () => Promise.all(Object.values(servers).map((server) => server.kill()))
 }, 180_000)
+
+test('MariaDB takes a table without transactions, with a warning', async () => {
+  const db = openMysql(servers.MariaDB)
+  await db.run(`${CREATE_SELECTIONS} ENGINE = MyISAM`)
+  expect((await install(db)).warnings).toEqual([expect.stringContaining('selections has no transactions')])
+  await createOutbox(db, ...triggerFor('selections', 'uuid', 'other'))
+  expect(await rowsOf(db, () => wear(db, 'alice'))).toEqual(['alice', 'alice'])
+})
+
+describe('MySQL, whose default GTIDs fail a write to tables with and without transactions', () => {
+  test.each(['MyISAM', 'MEMORY'])('install and the printed SQL make no trigger on a %s table', async (engine) => {
+    const db = openMysql(servers.MySQL)
+    await db.run(`${CREATE_SELECTIONS} ENGINE = ${engine}`)
+    await expect(install(db)).rejects.toThrow(/Nothing was changed.*1785.*Convert selections to InnoDB/)
+    expect(await db.run('SHOW TABLES')).toHaveLength(1)
+    await expect(createOutbox(db, ...triggerFor('selections', 'uuid'))).rejects.toThrow('Convert the table to InnoDB')
+    await wear(db, 'alice')
+  })
+
+  test.each([
+    ['selections', [SELECTIONS]],
+    ['craftbus_outbox', [SELECTIONS]],
+    ['selections', []],
+  ])('triggers are a fault once %s is MyISAM, until install drops them', async (converted, tables) => {
+    const db = await withSelections(openMysql(servers.MySQL))
+    await (tables.length > 0 ? install(db) : createOutbox(db, ...triggerFor('selections', 'uuid')))
+    await db.run(`ALTER TABLE ${converted} ENGINE = MyISAM`)
+    await expect(wear(db, 'alice')).rejects.toMatchObject({ errno: 1785 })
+    expect(await faultsOf((await watched(db, tables)).relay)).toContainEqual(
+      expect.objectContaining({
+        id: 'outbox-engine/selections',
+        cause: expect.stringContaining(`Convert ${converted}`),
+      }),
+    )
+    await install(db, [])
+    await wear(db, 'alice')
+  })
+})
 
 describe.each([
   ['MariaDB', 'MySQL'],
@@ -123,17 +162,41 @@ describe.each([
     expect(heard).toEqual(['a', 'b', 'late1', 'late2'])
   })
 
-  test('install warns of a table without transactions, and of a cascade from another database', async () => {
+  test('install warns of a cascade from another database', async () => {
     const [db, other] = [open(), open()]
     await other.run('CREATE TABLE users (id INT PRIMARY KEY)')
     await db.run(
       `CREATE TABLE homes (uuid INT, FOREIGN KEY (uuid) REFERENCES ${other.name}.users (id) ON DELETE CASCADE)`,
     )
-    await db.run(`${CREATE_SELECTIONS} ENGINE = MyISAM`)
-    expect((await install(db, [SELECTIONS, { ...SELECTIONS, table: 'homes' }])).warnings).toEqual([
-      expect.stringContaining('selections has no transactions'),
+    expect((await install(db, [{ ...SELECTIONS, table: 'homes' }])).warnings).toEqual([
       expect.stringContaining(`${other.name}.users, in another database`),
     ])
+  })
+
+  test.each([
+    ['install', '_v2'],
+    ['install', 'ghost'],
+    ['sql --table', '_v2'],
+  ])('triggers from %s are ours after gh-ost has copied them with the suffix %s', async (source, suffix) => {
+    const db = open()
+    // The table's name ends as the digest of a printed trigger does.
+    const table = 'log_20240101'
+    const tables = [{ ...SELECTIONS, table }]
+    await db.run(`CREATE TABLE ${table} (uuid INT)`)
+    await (source === 'install' ? install(db, tables) : createOutbox(db, ...triggerFor(table, 'uuid')))
+    await db.run(`CREATE TABLE ghost LIKE ${table}`)
+    for (const { Trigger, Timing, Event, Statement } of await db.run(`SHOW TRIGGERS LIKE '${table}'`))
+      await db.run(`CREATE TRIGGER ${Trigger}${suffix} ${Timing} ${Event} ON ghost FOR EACH ROW ${Statement}`)
+    await db.script(`RENAME TABLE ${table} TO old, ghost TO ${table}; DROP TABLE old`)
+
+    const { relay } = await watched(db, tables)
+    expect(await faultsOf(relay)).toEqual([])
+    await relay.daemon.stop(0)
+    const { changes } = await install(db, tables)
+    if (source === 'install') expect(changes).toEqual([])
+    expect(await rowsOf(db, `INSERT INTO ${table} VALUES (7)`)).toEqual(['7'])
+    await (await installerFor(db, tables)).remove(() => {})
+    expect(await db.triggers()).toEqual([])
   })
 
   test("install mends 0.2's triggers once a renamed column has made them fail", async () => {

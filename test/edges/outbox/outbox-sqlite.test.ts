@@ -5,8 +5,17 @@ import { expect, onTestFinished, test } from 'vitest'
 import { printedSql } from '../../../src/edges/outbox/sql-text.ts'
 import { KEPT_ROWS, sqliteDialect } from '../../../src/edges/outbox/sqlite-sql.ts'
 import { CHANNEL, numbers, until } from '../../support/basics.ts'
-import { spawnCraftbus } from '../../support/command.ts'
-import { drained, INSERT, isDeaf, manyRows, openSqlite, readOutbox, settingsFor } from '../../support/outbox.ts'
+import { craftbus, spawnCraftbus } from '../../support/command.ts'
+import {
+  drained,
+  INSERT,
+  isDeaf,
+  manyRows,
+  openSqlite,
+  readOutbox,
+  settingsFor,
+  triggerFor,
+} from '../../support/outbox.ts'
 import { checkContract } from '../../support/outbox-check.ts'
 import {
   CREATE_SELECTIONS,
@@ -20,6 +29,7 @@ import {
   SELECTIONS,
   watched,
   wear,
+  withSelections,
 } from '../../support/outbox-install.ts'
 import { spawnRelay, writeConfig } from '../../support/relay.ts'
 
@@ -185,4 +195,20 @@ test('--url-env never shows what it was given', async () => {
     const { code, stderr } = await spawnCraftbus(['outbox', 'install', '--config', path, '--url-env', name], { env })
     expect([code, stderr.includes('s3cret'), stderr]).toEqual([2, false, expect.stringContaining(problem)])
   }
+})
+
+test.each([
+  ['t ', 'a space'],
+  [' t', 'a space'],
+  ['t\u00a0', 'U+00A0'],
+  ['\u200bt', 'U+200B'],
+])('the type %j gets into no trigger, and the config still loads', async (type, character) => {
+  const db = await withSelections(openSqlite())
+  const { path } = await writeConfig(settingsFor(db, { tables: [{ ...SELECTIONS, type }] }))
+  for (const command of [['install'], ['sql'], ['sql', ...triggerFor('selections', 'uuid', type)]])
+    expect(await craftbus(['outbox', ...command, '-c', path])).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining(character),
+    })
+  expect((await craftbus(['doctor', '-c', path])).stdout).toContain('fault stray-space/outbox.tables.type')
 })
