@@ -23,12 +23,15 @@ export const folder = mkdtempSync(join(tmpdir(), 'craftbus-example-'))
 export const tokens = { admin: randomUUID(), store: randomUUID(), fleet: randomUUID() }
 process.on('exit', () => rmSync(folder, { recursive: true, force: true }))
 
+/** The story stops the relay on purpose, so the buses' warnings about that are left out. */
+export const logger = { debug() {}, info() {}, warn() {}, error: console.error }
+
 export const location = process.env.DATABASE_URL || join(folder, 'cosmetics.sqlite')
 const CONFIG = `channels = ["myplugin:sync"]
 outbox.${process.env.DATABASE_URL ? 'url-env = "DATABASE_URL"' : 'url = "sqlite:cosmetics.sqlite"'}
 outbox.tables = [{ table = "${TABLE}", key = "uuid", type = "selection-changed" }]`
 
-const servers = new Map<string, Server>()
+const backends = new Map<string, Server>()
 /** The port at which players reach each server, and the relay's `link`. */
 export const ports = new Map<string, number>()
 
@@ -48,14 +51,14 @@ async function portOf(server: Server): Promise<number> {
 }
 
 /** Players reach it through the relay. */
-export function startServer(name: string): Server {
+export function startBackend(name: string): Server {
   const server = createServer()
-  servers.set(name, server)
+  backends.set(name, server)
   return server
 }
 
 /** Players reach it directly. */
-export async function startLinkedServer(name: string): Promise<Server> {
+export async function startServer(name: string): Promise<Server> {
   const server = createServer()
   ports.set(name, await portOf(server))
   return server
@@ -72,8 +75,8 @@ export async function startRelay(): Promise<(signal: 'SIGTERM' | 'SIGKILL') => P
   let config = `${CONFIG}
 link = { listen = ${ports.get('link') ?? 0}, admin-token = "${tokens.admin}" }
 services.store.token = "${tokens.store}"
-services.minigames = { token = "${tokens.fleet}", names = ["game-*"] }\n`
-  for (const [name, server] of servers)
+services.servers = { token = "${tokens.fleet}", names = ["hub", "survival"] }\n`
+  for (const [name, server] of backends)
     config += `servers.${name} = { listen = 0, backend = ${await portOf(server)} }\n`
   writeFileSync(join(folder, 'craftbus.toml'), config)
   const relay = spawn(process.execPath, [CLI, 'relay'], { cwd: folder, stdio: ['ignore', 'pipe', 'inherit'] })
@@ -86,13 +89,33 @@ services.minigames = { token = "${tokens.fleet}", names = ["game-*"] }\n`
   }
 }
 
-/** A real client, connected as Velocity would connect it. `chat` has what it has been told. */
-export async function joinServer(username: string, server: string): Promise<Client & { chat: string[] }> {
+interface Player extends Client {
+  type(command: string): void
+  /** Waits for a line of chat. */
+  reads(pattern: RegExp): Promise<string | undefined>
+}
+
+/** A real client, connected as Velocity would connect it. */
+export async function joinServer(username: string, server: string): Promise<Player> {
   const client = mc.createClient({ ...LOCAL, port: ports.get(server), username })
   const chat: string[] = []
   client.on('system_chat', ({ content }) => void chat.push(content.value))
   await once(client, 'login', { signal: AbortSignal.timeout(30_000) })
-  return Object.assign(client, { chat })
+  return Object.assign(client, {
+    type: (command: string) => client.write('chat_command', { command }),
+    async reads(pattern: RegExp) {
+      await until(`${username} reads ${pattern}`, () => chat.some((line) => pattern.test(line)))
+      return chat.find((line) => pattern.test(line))
+    },
+  })
+}
+
+let scenes = 0
+
+/** `play` returns what came of the scene. */
+export async function scene(heading: string, play: () => Promise<string>): Promise<void> {
+  console.log(`\n${++scenes}. ${heading}`)
+  console.log(`   ${await play()}`)
 }
 
 /** Whether the relay's own metrics say that this happened at that server. */

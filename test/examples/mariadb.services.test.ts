@@ -10,10 +10,10 @@ test('the example runs on MariaDB, and again on what it left there', async () =>
     const example = launch(process.execPath, ['--import', 'tsx', 'examples/main.ts'], {
       env: { ...process.env, DATABASE_URL },
     })
-    expect([await example.exited, example.output]).toEqual([0, expect.stringContaining('Every cache matches')])
+    expect([await example.exited, example.output]).toEqual([0, expect.stringContaining('that server has: wings')])
   }
   const connection = await createConnection(url)
   const [rows] = await connection.query('SELECT cosmetic FROM craftbus_example_selections')
   await connection.end()
-  expect(rows).toEqual([{ cosmetic: 'cape' }])
+  expect(rows).toEqual([{ cosmetic: 'wings' }])
 }, 180_000)
