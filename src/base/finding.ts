@@ -8,4 +8,6 @@ export interface Finding {
   fix: string
   /** The members that it is about. Without this, those are the names in its id. */
   members?: string[]
+  /** How often it has happened, where more is worse. */
+  times?: number
 }

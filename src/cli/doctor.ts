@@ -8,7 +8,7 @@ import { readProxyFile } from '../daemon/proxy-files/read.ts'
 import { RELOAD } from '../observe/checks/relay.ts'
 import { diagnose } from '../observe/doctor.ts'
 import type { Facts } from '../observe/facts.ts'
-import { type FindingGroup, groupFindings } from '../observe/finding-groups.ts'
+import { type FindingGroup, groupFindings, titleOf } from '../observe/finding-groups.ts'
 import { RelayClient, type RelayOptions, TokenRefused, withRelayOptions } from './relay-client.ts'
 import { EXIT, examples, print, printJson, show } from './terminal.ts'
 
@@ -117,8 +117,7 @@ function printFindings(groups: FindingGroup[]): void {
     const { id, level, cause, fix } = first
     print(`${show(level, level === 'fault' ? 'red' : 'yellow')} ${show(id, 'bold')}`)
     print(`  ${show(cause)}\n  ${show(level === 'fault' ? 'Fix:' : 'Advice:', 'bold')} ${show(fix)}`)
-    if (alike.length > 0)
-      print(`  ${show(`${alike.length} more like it: ${alike.map(({ id }) => id).join(', ')}`, 'dim')}`)
+    if (alike.length > 0) print(`  ${show(`${alike.length} more like it: ${alike.map(titleOf).join(', ')}`, 'dim')}`)
     print()
   }
 }

@@ -64,11 +64,7 @@ export class Daemon implements RelayParts {
     this.proxy = new ProxyEdge(this.backends, logger)
     this.links = new LinkEdge(this.core, () => this.proxy.passages.size > 0, logger)
     this.monitor = new Monitor(logger)
-    this.history = new MemberHistory(
-      this.core.events,
-      (section, name) => this.links.services.isNamed(section, name),
-      logger,
-    )
+    this.history = new MemberHistory(this.core.events, (name) => this.links.services.isNamed(name), logger)
     this.core.observers.add(this.monitor).add(this.history)
     this.feed = new Feed(this.core.observers)
     const handler = getRequestListener(createRoutes(this, this.inspector).fetch, { overrideGlobalObjects: false })

@@ -3,10 +3,11 @@ import type { Backend } from '../edges/proxy/backend.ts'
 import type { Probe } from '../edges/proxy/probe.ts'
 import { OUTBOX_ORIGIN, RELAY_ORIGIN } from '../message/reserved.ts'
 import type { BackendFacts, Facts } from '../observe/facts.ts'
+import { leaseReports } from '../observe/lease-troubles.ts'
 import { linkFacts } from '../observe/link-facts.ts'
 import type { Monitor } from '../observe/monitor.ts'
-import type { Departure, OutboxStatus, ServiceStatus } from '../observe/report.ts'
-import { isPresent } from '../relay/session.ts'
+import type { OutboxStatus, ServiceStatus } from '../observe/report.ts'
+import { isPresent, SETTLE_MS } from '../relay/session.ts'
 import { examineConfig, knowsProtocol } from './examine.ts'
 import type { RelayParts } from './parts.ts'
 
@@ -34,6 +35,8 @@ export async function examineLive(relay: RelayParts, probe: (backend: Backend) =
     entry.unknownVersions = [...unknown].filter((protocol) => !knowsProtocol(config, protocol))
     entry.live = trafficOf(found.backend, monitor)
   }
+  const present = presentOn(relay)
+  const isHere = (name: string): boolean => present.has(name)
   return {
     ...facts,
     relay: config.file.changed ? 'config-changed' : undefined,
@@ -44,8 +47,10 @@ export async function examineLive(relay: RelayParts, probe: (backend: Backend) =
       servers: [...sessions.names()].filter((server) => server !== OUTBOX_ORIGIN && server !== RELAY_ORIGIN),
     })),
     duplicateLinks: links.duplicates(),
-    ...linkFacts(relay.core.events),
-    departures: departuresOf(relay),
+    ...linkFacts(relay.core.events, isHere),
+    missing: missingOf(relay, isHere),
+    departures: relay.history.departures(isHere),
+    leaseReports: leaseReports(relay.core.events),
     services: membersOf(relay).map(({ name, links }) => ({ name, linked: links > 0 })),
     broker: bridge && {
       down: !bridge.connected,
@@ -78,10 +83,36 @@ function trafficOf(backend: Backend, monitor: Monitor): NonNullable<BackendFacts
   }
 }
 
-/** A member that has moved to another relay is back too. */
-function departuresOf({ core, history }: RelayParts): Departure[] {
-  const channels = [...core.channels.values()]
-  return history.departures((name) => channels.some(({ sessions }) => sessions.named(name).some(isPresent)))
+/** By name, the channels that it is on. A member that has moved to another relay is here too. */
+function presentOn({ core }: RelayParts): Map<string, string[]> {
+  const present = new Map<string, string[]>()
+  for (const { name: channel, sessions } of core.channels.values())
+    for (const name of sessions.names())
+      if (sessions.named(name).some(isPresent)) present.set(name, [...(present.get(name) ?? []), channel])
+  return present
+}
+
+/** Those that have left or been refused have findings of their own. */
+function missingOf(relay: RelayParts, isHere: (name: string) => boolean): NonNullable<Facts['missing']> {
+  const { links, core, config, bridge, monitor } = relay
+  const refused = new Set(
+    core.events
+      .list('link-refused')
+      .flatMap(({ name, kind, resolved }) => (kind === 'refused' && !resolved ? name : [])),
+  )
+  const isKnown = (name: string): boolean =>
+    isHere(name) ||
+    refused.has(name) ||
+    Object.hasOwn(config.settings.servers, name) ||
+    !!core.events.find('left', name)
+  // Members may still be redialling a relay that has just started, and an untracked one may be at another relay.
+  const wouldBeSeen = Date.now() - monitor.startedAt > SETTLE_MS && !bridge
+  return links.services.all().flatMap(({ config: section, members }) =>
+    (section.publishOnly ? [] : links.services.namesOf(section))
+      .filter((name) => !isKnown(name) && !members.get(name)?.links && members.get(name)?.lastUse?.by !== 'http')
+      // A section with no list of names may be a store or a job, which calls only now and then.
+      .map((name) => ({ name, isExpected: wouldBeSeen && section.names !== undefined })),
+  )
 }
 
 export function outboxOf({ outbox }: RelayParts): OutboxStatus | undefined {
@@ -100,19 +131,21 @@ export function outboxOf({ outbox }: RelayParts): OutboxStatus | undefined {
 }
 
 /** Each name that is linked or has lately used HTTP. A section with none stands for itself. */
-export function membersOf({ links }: RelayParts): ServiceStatus[] {
+export function membersOf(relay: RelayParts): ServiceStatus[] {
+  const channels = presentOn(relay)
   const now = performance.now()
-  return links.services.all().flatMap(({ config, members }) => {
+  return relay.links.services.all().flatMap(({ config, members }): ServiceStatus[] => {
     const fleet = config.names && config.name
     const all = [...members.values()].map(({ name, links, lastUse }) => ({
       name,
       links,
+      channels: channels.get(name) ?? [],
       fleet,
       lastUse: lastUse && { by: lastUse.by, msAgo: Math.round(now - lastUse.at) },
     }))
     const present = all.filter(
       ({ links, lastUse }) => !fleet || links > 0 || (lastUse?.by === 'http' && lastUse.msAgo < RECENT_MS),
     )
-    return present.length > 0 ? present : { name: config.name, links: 0, fleet }
+    return present.length > 0 ? present : [{ name: config.name, links: 0, channels: [], fleet }]
   })
 }

@@ -51,19 +51,29 @@ export class Inspector {
     const { backends, broker, outbox, deaf } = this.gauges()
     const members = new Map(membersOf(this.#relay).map((member) => [member.name, member]))
     const servers = new Set(backends.map(({ name }) => name))
+    const listening = new Map(facts.backends.map(({ name, live }) => [name, live?.listening ?? []]))
+    const channelsOf = (name: string): string[] => [
+      ...new Set([
+        ...facts.channels.filter((channel) => listening.get(name)?.includes(channel)),
+        ...(members.get(name)?.channels ?? []),
+      ]),
+    ]
     const { core, monitor, history, links } = this.#relay
     return {
+      started: { time: new Date(monitor.startedAt).toISOString(), msAgo: Date.now() - monitor.startedAt },
       stopping: !links.accepting,
       channels: [...core.channels.keys()],
       backends: backends.map((backend) => ({
         ...backend,
         condition: conditions.get(backend.name) ?? 'up',
         links: members.get(backend.name)?.links ?? 0,
+        channels: channelsOf(backend.name),
       })),
       services: [...members.values()].filter(({ name }) => !servers.has(name)),
       broker,
       outbox,
       departures: facts.departures ?? [],
+      leaseReports: facts.leaseReports ?? [],
       resumes: history.resumes,
       gaps: history.gaps,
       deaf,

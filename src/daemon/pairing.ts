@@ -80,7 +80,7 @@ function tokenFor(id: string, { services: sections }: Secrets): string | undefin
   const services = new Services()
   services.configure({ services: sections, servers: [], messagesPerSecond: 0 }, 0)
   const admitting = sections.filter(({ name }) => services.grantOf(name, id))
-  return (admitting.find(({ name }) => services.isNamed(name, id)) ?? admitting[0])?.tokens[0]
+  return (admitting.find((section) => services.namesOf(section).includes(id)) ?? admitting[0])?.tokens[0]
 }
 
 function isSelfSigned(pem: string): boolean {

@@ -124,7 +124,7 @@ export function workerOf({ workers }: Addressed, name: string): string | undefin
 }
 
 /** The type that the user gave, also where a reserved type wraps it. */
-export function innerType({ type, payload }: Message): string {
+export function innerType({ type, payload }: Pick<Message, 'type' | 'payload'>): string {
   if (type === GAP) return payload || type
   const wraps = type === DIRECT || type === REQUEST || type === WRITING || type === WRITTEN
   return wraps ? (unpackAddressed(payload)?.type ?? type) : type

@@ -1,8 +1,16 @@
 import type { Address } from '../base/address.ts'
 import type { Finding } from '../base/finding.ts'
-import type { Departure, OutboxStatus } from './report.ts'
+import type { Departure, LeaseReport, OutboxStatus } from './report.ts'
 
 export const PROXY_NAMES = { velocity: 'Velocity', bungeecord: 'BungeeCord', gate: 'Gate' } as const
+
+/** `resolved` says that the same caller has got in since. */
+interface Refused {
+  kind: string
+  times: number
+  msAgo: number
+  resolved: boolean
+}
 
 /** All that the doctor goes by. */
 export interface Facts {
@@ -22,19 +30,15 @@ export interface Facts {
   linkNames?: string[]
   /** Names that two live links of a fleet use. */
   duplicateLinks?: string[]
-  refusedLinks?: {
-    name: string | undefined
-    address: string
-    reason: string
-    times: number
-    kind: string
-    linkedSince: boolean
-  }[]
+  /** The names in the config that have neither linked nor posted since the relay started. */
+  missing?: { name: string; isExpected: boolean }[]
+  refusedLinks?: (Refused & { name: string | undefined; address: string; reason: string; isHere: boolean })[]
   unsteadyLinks?: { name: string; times: number; kind: string; lastFault: string | undefined }[]
-  refusedPosts?: { kind: string; name: string; status: number; error: string; times: number; acceptedSince: boolean }[]
+  refusedPosts?: (Refused & { name: string; status: number; error: string; recurs: boolean })[]
   /** The members of each section that have had a message refused within ten minutes. */
   refusedMessages?: { section: string; reason: 'malformed' | 'not-allowed' | 'over-quota'; members: string[] }[]
   departures?: Departure[]
+  leaseReports?: LeaseReport[]
   /** What the config says that is probably not meant. */
   configWarnings?: Finding[]
   /** The keys of the config whose files have changed. */

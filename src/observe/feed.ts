@@ -1,11 +1,13 @@
 import { randomUUID } from 'node:crypto'
 import { LRUCache } from 'lru-cache'
 import type { Observers } from '../relay/observers.ts'
-import type { FeedPage, TapLine } from './report.ts'
-import { type TapFilter, Watcher } from './watcher.ts'
+import type { FeedPage, TapEvent, TapLine } from './report.ts'
+import { EventIds, matchesFilter, type Screen, type TapFilter, Watcher } from './watcher.ts'
 
 const EVENTS_PER_SECOND = 50
 const MAX_LINES = 300
+/** An answer ends once it is this long, so that a slow connection gets through each, and has room for the status. */
+const ANSWER_LENGTH = 64 * 1024
 /** A browser wakes a hidden tab about once a minute. */
 const IDLE_MS = 90_000
 
@@ -18,6 +20,7 @@ const MAX_FILTERS = 16
  */
 export class Feed {
   readonly #observers: Observers
+  readonly #ids = new EventIds()
   readonly #spells = new LRUCache<string, Spell>({ max: MAX_FILTERS, dispose: (spell) => spell.close() })
 
   constructor(observers: Observers) {
@@ -27,13 +30,21 @@ export class Feed {
   /** `after` is the `next` of an earlier page. A reader that has none of this spell starts with what is held. */
   read(filter: TapFilter, after: string | undefined): FeedPage {
     const key = JSON.stringify(filter)
-    const spell = this.#spells.get(key) ?? new Spell(this.#observers, filter, () => this.#spells.delete(key))
+    const spell = this.#spells.get(key) ?? this.#newSpell(filter, key)
     this.#spells.set(key, spell)
     return spell.read(after)
   }
 
   close(): void {
     this.#spells.clear()
+  }
+
+  /** A new filter starts with the events that it matches among those which a page may have on show. */
+  #newSpell(filter: TapFilter, key: string): Spell {
+    const candidates = [...this.#spells.values()].map((other) => other.matching(filter))
+    const earlier = candidates.reduce((most, events) => (events.length > most.length ? events : most), [])
+    const watch = (screen: Screen): Watcher => new Watcher(this.#observers, filter, screen, this.#ids)
+    return new Spell(earlier, watch, () => this.#spells.delete(key))
   }
 }
 
@@ -47,13 +58,18 @@ class Spell {
   #places = 0
   #messages = 0
 
-  constructor(observers: Observers, filter: TapFilter, idle: () => void) {
-    this.#watcher = new Watcher(observers, filter, {
+  constructor(earlier: TapEvent[], watch: (screen: Screen) => Watcher, idle: () => void) {
+    for (const event of earlier) this.#add(event)
+    this.#watcher = watch({
       eventsPerSecond: EVENTS_PER_SECOND,
       hasRoom: () => true,
       write: (line) => this.#add(line),
       tick: () => performance.now() - this.#readAt > IDLE_MS && idle(),
     })
+  }
+
+  matching(filter: TapFilter): TapEvent[] {
+    return this.#lines.flatMap(({ line }) => ('missed' in line || !matchesFilter(filter, line) ? [] : line))
   }
 
   read(after: string | undefined): FeedPage {
@@ -62,10 +78,17 @@ class Spell {
     const continues = id === this.#id
     const held = this.#lines.filter((each) => !continues || each.place >= Number(place))
     const missed = continues && held[0] ? held[0].messagesBefore - Number(seen) : 0
+    const lines: TapLine[] = missed > 0 ? [{ missed }] : []
+    for (let length = 0; length < ANSWER_LENGTH && held[0]; held.shift()) {
+      lines.push(held[0].line)
+      length += JSON.stringify(held[0].line).length
+    }
+    const [unsent] = held
     return {
-      next: `${this.#id} ${this.#places} ${this.#messages}`,
+      next: `${this.#id} ${unsent?.place ?? this.#places} ${unsent?.messagesBefore ?? this.#messages}`,
       interrupted: after !== undefined && !continues,
-      lines: [...(missed > 0 ? [{ missed }] : []), ...held.map(({ line }) => line)],
+      more: unsent !== undefined,
+      lines,
     }
   }
 

@@ -11,12 +11,15 @@ export interface FindingGroup {
 }
 
 /** The cause, without whom it is about, their address, and how often it happened. */
-function likenessOf({ id, level, cause }: Finding): string {
+export function likenessOf({ id, level, cause }: Finding): string {
   const [check, ...subjects] = id.split('/')
   const names = subjects.filter(Boolean).map((subject) => subject.replace(/[$()*+.?[\\\]^{|}]/g, '\\$&'))
   const particulars = [...names.map((name) => `(?<!\\w)${name}(?!\\w)`), '\\S+:\\d+', '\\d+ [a-z]+', '\\d+']
   return `${level} ${check} ${cause.replace(new RegExp(particulars.join('|'), 'g'), '')}`
 }
+
+/** For a finding whose cause is folded away. */
+export const titleOf = ({ id, times = 1 }: Finding): string => (times > 1 ? `${id} (${times} times)` : id)
 
 /** So that 300 empty servers do not bury the one that is down. */
 export function groupFindings(findings: Finding[]): FindingGroup[] {

@@ -1,5 +1,6 @@
 import { groupBy } from '../base/group-by.ts'
-import { type EventLog, recently } from '../relay/event-log.ts'
+import { RECENT_MS } from '../base/timing.ts'
+import { type EventLog, msSince, recently } from '../relay/event-log.ts'
 import type { Facts } from './facts.ts'
 
 /** A relay's move or a network's hiccup makes for one or two of these. */
@@ -7,15 +8,18 @@ const MANY = { reconnecting: 3, restarting: 5 }
 
 type LinkFacts = Pick<Facts, 'refusedLinks' | 'unsteadyLinks' | 'refusedPosts' | 'refusedMessages'>
 
-/** What has gone wrong with links and posts lately, for the doctor. */
-export function linkFacts(events: EventLog): LinkFacts {
+const isListed = ({ resolved, at }: { resolved: boolean; at: number }): boolean => !resolved || msSince(at) < RECENT_MS
+
+/** What has gone wrong with links and posts, for the doctor. */
+export function linkFacts(events: EventLog, isHere: (name: string) => boolean): LinkFacts {
   const messages = groupBy(events.list('message-refused'), ({ reason, section }) => `${reason} ${section}`)
+  const [links, posts] = [events.list('link-refused').filter(isListed), events.list('post-refused').filter(isListed)]
   return {
-    refusedLinks: events.list('link-refused').map(({ name, address, reason, kind, count, resolved }) => {
-      return { name, address, reason, kind, times: count, linkedSince: resolved }
+    refusedLinks: links.map(({ name, address, reason, kind, count, at, resolved }) => {
+      return { name, address, reason, kind, times: count, msAgo: msSince(at), resolved, isHere: isHere(name ?? '') }
     }),
-    refusedPosts: events.list('post-refused').map(({ name, status, error, kind, count, resolved }) => {
-      return { name, status, error, kind, times: count, acceptedSince: resolved }
+    refusedPosts: posts.map(({ name, status, error, kind, count, at, resolved, recurs }) => {
+      return { name, status, error, kind, times: count, msAgo: msSince(at), resolved, recurs }
     }),
     refusedMessages: [...messages.values()].map((alike) => {
       return { section: alike[0].section, reason: alike[0].reason, members: alike.map(({ name }) => name).sort() }
@@ -28,7 +32,8 @@ export function linkFacts(events: EventLog): LinkFacts {
 function unsteadyLinks(events: EventLog): NonNullable<Facts['unsteadyLinks']> {
   const found = new Map<string, { kind: string; times: number }>()
   const note = (name: string, kind: keyof typeof MANY, times: number): void => {
-    if (times >= MANY[kind]) found.set(name, { kind, times })
+    const before = found.get(name)
+    if (times >= MANY[kind] && (before?.kind !== kind || times > before.times)) found.set(name, { kind, times })
   }
   for (const event of events.list('link-closed')) note(event.name, 'restarting', recently(event))
   for (const event of events.list('link-opened')) note(event.name, 'reconnecting', recently(event) - 1)

@@ -4,7 +4,7 @@ import type { Monitor } from './monitor.ts'
 import type { BackendStatus, Status } from './report.ts'
 
 export interface Gauges extends Pick<Status, 'broker' | 'outbox' | 'deaf'> {
-  backends: Omit<BackendStatus, 'condition' | 'links'>[]
+  backends: Omit<BackendStatus, 'condition' | 'links' | 'channels'>[]
   /** One for each `[services]` section. */
   services: { name: string; links: number }[]
 }
@@ -24,7 +24,7 @@ function family(suffix: string, help: string, samples: Sample[]): string {
 
 /** Prometheus text, built at each scrape, so that routing pays only for plain counters. */
 export function renderMetrics(
-  { tallies }: Monitor,
+  { tallies, startedAt }: Monitor,
   events: EventLog,
   { backends, services, broker, outbox, deaf }: Gauges,
 ): string {
@@ -40,6 +40,7 @@ export function renderMetrics(
     backends.map((backend) => [backend[field], { name: backend.name }])
   const links = services.map(({ name, links }): Sample => [links, { name }])
   return [
+    family('start_time_seconds', 'When the relay started', [[startedAt / 1000]]),
     family('messages_total', 'Messages routed, by sender', perEndpoint('published')),
     family('deliveries_total', 'Messages written, by receiver', perEndpoint('delivered')),
     family('skips_total', 'Messages not meant for a receiver at the time', perReason(false)),
@@ -58,11 +59,15 @@ function memberFamilies(events: EventLog, deaf: Status['deaf']): string[] {
   const left = events.list('departure').map(({ section, how, count }): Sample => [count, { name: section, how }])
   const resumed = events.list('resume').map(({ section, count }): Sample => [count, { name: section }])
   const causes = events.list('gap').map(({ cause, count }): Sample => [count, { cause }])
+  const troubles = events
+    .list('lease-count')
+    .map(({ section, what, count }): Sample => [count, { name: section, what }])
   const unhearing = deaf.map(({ channel, cause, members }): Sample => [members, { channel, cause }])
   return [
     family('departures_total', 'Linked members that left a channel', left),
     family('resumes_total', 'Links that carried on where they left off', resumed),
     family('gaps_total', 'Times that linked members were told to re-read', causes),
+    family('lease_troubles_total', 'Leases taken by force or lost, and final saves that failed', troubles),
     family('deaf_members', 'Linked members for whom the relay cannot hear everything', unhearing),
   ]
 }

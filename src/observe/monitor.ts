@@ -59,6 +59,8 @@ class Tally {
 
 /** Counts everything that the relay routes, for the metrics, the status page and the doctor. */
 export class Monitor implements Observer {
+  /** By the wall clock. */
+  readonly startedAt = Date.now()
   readonly rates: Status['rates'] = []
   readonly #tallies = new Map<string, Tally>()
   readonly #bySource = new WeakMap<Source, Tally>()

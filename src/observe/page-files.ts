@@ -3,7 +3,9 @@ import { readFile } from 'node:fs/promises'
 const ROOT = new URL('../../', import.meta.url)
 const SCRIPTS = [
   'main',
+  'dashboard',
   'dom',
+  'redraw',
   'session',
   'network',
   'tiles',

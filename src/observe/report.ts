@@ -15,6 +15,7 @@ export interface BackendStatus {
   queued: number
   /** Of the linked member with its name, which is the same server. */
   links: number
+  channels: string[]
 }
 
 export interface OutboxStatus {
@@ -36,6 +37,8 @@ export interface OutboxStatus {
 export interface ServiceStatus {
   name: string
   links: number
+  /** Those that it is subscribed to. */
+  channels: string[]
   fleet?: string | undefined
   /** Its last accepted post, or the end of its last link, since the relay started. */
   lastUse?: { by: 'http' | 'link'; msAgo: number } | undefined
@@ -66,6 +69,20 @@ export interface Departure {
   resumed: boolean
   /** How often in ten minutes it has died soon after linking. */
   crashes: number
+  /** Its departures with no goodbye in the last day, and the latest of them. */
+  deaths?: { count: number; how: 'closed' | 'silent'; msAgo: number } | undefined
+}
+
+/** What `server` has said of one lease. */
+export interface LeaseReport {
+  what: 'taken' | 'failing' | 'saved' | 'lost' | 'unknown'
+  lease: string
+  key: string
+  server: string
+  /** The server that it was taken from. */
+  from?: string | undefined
+  time: string
+  msAgo: number
 }
 
 /** How often something has happened since the relay started, and whom the last few were about. */
@@ -81,6 +98,9 @@ export interface GapCount extends Occurrences {
     | 'fell-behind'
     | 'broker'
     | 'outbox'
+    | 'outbox-row'
+    | 'triggers'
+    | 'requested'
     | 'state-file'
     | 'reconnected'
     | 'announced'
@@ -101,6 +121,7 @@ export interface DeafMembers {
 }
 
 export interface Status {
+  started: { time: string; msAgo: number }
   stopping: boolean
   channels: string[]
   backends: BackendStatus[]
@@ -110,6 +131,7 @@ export interface Status {
   outbox?: OutboxStatus | undefined
   /** Newest first. */
   departures: Departure[]
+  leaseReports: LeaseReport[]
   resumes: (Occurrences & { section: string })[]
   gaps: GapCount[]
   deaf: DeafMembers[]
@@ -148,5 +170,7 @@ export interface FeedPage {
   next: string
   /** The relay has restarted, or stopped watching for want of readers, since that earlier page. */
   interrupted: boolean
+  /** More lines wait than fit one answer. */
+  more: boolean
   lines: TapLine[]
 }

@@ -1,5 +1,4 @@
 import { asBuffer } from '../base/bytes.ts'
-import type { Message } from '../message/message.ts'
 import { innerType, isTracking } from '../message/reserved.ts'
 import { byName, type Delivery, isDrop } from '../relay/delivery.ts'
 import type { Envelope } from '../relay/envelope.ts'
@@ -14,8 +13,35 @@ export interface TapFilter {
   heartbeats: boolean
 }
 
+/** An origin also matches the name that the relay knows a sender by, which is all that some refused messages have. */
+export function matchesFilter(filter: TapFilter, seen: Pick<TapEvent, 'channel' | 'from' | 'message'>): boolean {
+  const { types, origins, channels, heartbeats } = filter
+  const { channel, from, message } = seen
+  if (channels.length > 0 && !channels.includes(channel)) return false
+  if (origins.length > 0 && !origins.some((origin) => origin === from || origin === message?.origin)) return false
+  if (!message) return types.length === 0
+  if (types.length > 0) return types.includes(message.type) || types.includes(innerType(message))
+  return heartbeats || !isTracking(message.type)
+}
+
+/** Gives each message that is shown its id. Watchers that share one agree on the ids. */
+export class EventIds {
+  readonly #ids = new WeakMap<object, number>()
+  #last = 0
+
+  find(envelope: Envelope): number | undefined {
+    return this.#ids.get(identityOf(envelope))
+  }
+
+  assign(envelope: Envelope): number {
+    const id = this.find(envelope) ?? ++this.#last
+    this.#ids.set(identityOf(envelope), id)
+    return id
+  }
+}
+
 /** Where a watcher's lines go. */
-interface Screen {
+export interface Screen {
   readonly eventsPerSecond: number
   hasRoom(): boolean
   write(line: TapLine): void
@@ -37,14 +63,14 @@ export class Watcher implements Observer {
   readonly #filter: TapFilter
   readonly #screen: Screen
   readonly #timer = setInterval(() => this.#tick(), 1000).unref()
-  readonly #ids = new WeakMap<object, number>()
+  readonly #ids: EventIds
   /** The ends of queued messages, gathered for a second, since one message may wait for hundreds of backends. */
   readonly #updates = new Map<number, TapEvent>()
-  #lastId = 0
   #shown = 0
   #missed = 0
 
-  constructor(observers: Observers, filter: TapFilter, screen: Screen) {
+  constructor(observers: Observers, filter: TapFilter, screen: Screen, ids = new EventIds()) {
+    this.#ids = ids
     this.#observers = observers
     this.#filter = filter
     this.#screen = screen
@@ -52,22 +78,23 @@ export class Watcher implements Observer {
   }
 
   routed(envelope: Envelope, deliveries: readonly Delivery[]): void {
-    if (!this.#admits(envelope)) return
+    if (!this.#matches(envelope) || !this.#hasRoom()) return
     this.#screen.write({ ...this.#eventOf(envelope), outcomes: byName(envelope, deliveries).map(describeOutcome) })
   }
 
   settled(envelope: Envelope, delivery: Delivery): void {
+    if (!this.#matches(envelope)) return
     const outcome = describeOutcome(delivery)
     if (envelope.from === 'client' || envelope.from === delivery.to) {
       const refused = envelope.from === 'client' ? undefined : delivery.outcome
-      if (this.#admits(envelope)) this.#screen.write({ ...this.#eventOf(envelope), refused, outcomes: [outcome] })
+      if (this.#hasRoom()) this.#screen.write({ ...this.#eventOf(envelope), refused, outcomes: [outcome] })
       return
     }
-    const id = this.#ids.get(identityOf(envelope))
+    const id = this.#ids.find(envelope)
     const gathering = id === undefined ? undefined : this.#updates.get(id)
     if (gathering) gathering.outcomes.push(outcome)
     // The end of a message that was never shown is news only if it was lost.
-    else if (id !== undefined || (outcome.kind === 'dropped' && this.#admits(envelope))) {
+    else if (id !== undefined || (outcome.kind === 'dropped' && this.#hasRoom())) {
       const update = id === undefined ? 'of-unseen' : 'of-shown'
       const event: TapEvent = { ...this.#eventOf(envelope), update, outcomes: [outcome] }
       this.#updates.set(event.id, event)
@@ -79,32 +106,24 @@ export class Watcher implements Observer {
     this.#observers.delete(this)
   }
 
+  #matches({ channel, from, label }: Envelope): boolean {
+    return matchesFilter(this.#filter, { channel, from: nameOf(from), message: label?.message ?? null })
+  }
+
   /** Counts a message that it has no room for. */
-  #admits({ channel, label }: Envelope): boolean {
-    if (!this.#matches(channel, label?.message)) return false
+  #hasRoom(): boolean {
     const fits = this.#shown++ < this.#screen.eventsPerSecond && this.#screen.hasRoom()
     if (!fits) this.#missed++
     return fits
   }
 
-  #matches(channel: string, message: Message | undefined): boolean {
-    const { types, origins, channels, heartbeats } = this.#filter
-    if (channels.length > 0 && !channels.includes(channel)) return false
-    if (!message) return types.length === 0 && origins.length === 0
-    if (origins.length > 0 && !origins.includes(message.origin)) return false
-    if (types.length > 0) return types.includes(message.type) || types.includes(innerType(message))
-    return heartbeats || !isTracking(message.type)
-  }
-
   #eventOf(envelope: Envelope): Omit<TapEvent, 'outcomes'> {
     const { channel, data, from, label, player } = envelope
-    const id = this.#ids.get(identityOf(envelope)) ?? ++this.#lastId
-    this.#ids.set(identityOf(envelope), id)
     return {
-      id,
+      id: this.#ids.assign(envelope),
       time: new Date().toISOString(),
       channel,
-      from: from === 'client' ? from : from.name,
+      from: nameOf(from),
       player,
       message: label?.message ?? null,
       hex: label ? undefined : asBuffer(data).toString('hex', 0, HEX_BYTES),
@@ -126,4 +145,5 @@ export class Watcher implements Observer {
   }
 }
 
+const nameOf = (from: Envelope['from']): string => (from === 'client' ? from : from.name)
 const identityOf = (envelope: Envelope): object => envelope.identity ?? envelope.label ?? envelope

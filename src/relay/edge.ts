@@ -11,7 +11,7 @@ export type Reach =
   | { to: 'worker'; worker: Session }
 
 /** Finer than the reason that members are given, which is `announced` for all that a relay itself has missed. */
-export type GapCause = GapReason | 'broker' | 'outbox' | 'state-file'
+export type GapCause = GapReason | 'broker' | 'outbox' | 'triggers' | 'state-file'
 
 /** What lies behind a gap. */
 export interface Loss {

@@ -1,7 +1,7 @@
 // Game servers with leases, each in its own process, and the relay and database that they share.
 import { createConnection } from 'mysql2/promise'
 import { onTestFinished } from 'vitest'
-import { launch, spawnRelay, tokenOf, writeConfig } from '../support/relay.ts'
+import { ADMIN, launch, spawnRelay, tokenOf, writeConfig } from '../support/relay.ts'
 import { javaServer, LEASE_TABLES, nodeServer, talkTo } from './lease-process.ts'
 
 async function startServer([command, args]) {
@@ -17,6 +17,7 @@ export async function startLeaseServers(kind = 'lease') {
   const link = [config.url, tokenOf('fleet')]
   return {
     url: config.url,
+    status: async () => (await config.http('status', ADMIN)).json(),
     relay,
     restartRelay: () => spawnRelay(config.path),
     java: (args, jar = undefined) => startServer(javaServer([...link, ...args], jar, kind)),

@@ -1,7 +1,7 @@
 // Java and TypeScript servers, each in its own process, hand players over to each other on real databases.
 import { expect, test } from 'vitest'
 import { seededRandom } from '../../src/testing/random.ts'
-import { numbers } from '../support/basics.ts'
+import { numbers, until } from '../support/basics.ts'
 import { startMariaDb, startMySql } from '../support/servers.ts'
 import { startLeaseDatabase, startLeaseServers } from './lease-network.ts'
 
@@ -34,7 +34,7 @@ test.for([
   ['MariaDB', startMariaDb, 'mariadb'],
   ['MySQL', startMySql, 'mysql'],
 ] as const)('on %s, hand-overs keep the three rules', { timeout: 240_000 }, async ([, start, driver]) => {
-  const [{ admin, select, ...database }, { relay, java, node }] = await Promise.all([
+  const [{ admin, select, ...database }, { relay, status, java, node }] = await Promise.all([
     startLeaseDatabase(start),
     startLeaseServers(),
   ])
@@ -91,6 +91,7 @@ test.for([
   await admin.query('RENAME TABLE history TO away')
   const waiting = node1.enter('refused')
   await java1.says('The final save of the patient of refused failed')
+  await until(async () => (await status()).findings.some(({ id }) => id === 'save-failing/java1'))
   await admin.query('RENAME TABLE away TO history')
   expect([await waiting.acquired, await waiting.call('quit')]).toEqual(['ok', 'ok'])
   expect([await refused.call('ended'), await storedItems('refused')]).toEqual(['HANDED_OVER', ['kept', 'retried']])
@@ -120,6 +121,19 @@ test.for([
     await takeOver(newcomer, `killed${i}`, 'patient')
     expect(await storedItems(`killed${i}`)).toEqual(['kept', 'new'])
   }
+
+  const reported = async () =>
+    (await status()).leaseReports.map(({ what, key, from = '-', server }) => `${what} ${key} ${from} ${server}`).sort()
+  await until(async () => (await reported()).length >= 7)
+  expect(await reported()).toEqual([
+    'lost frozen0 - java1',
+    'lost frozen1 - node1',
+    'saved refused - java1',
+    'taken frozen0 java1 node2',
+    'taken frozen1 node1 java2',
+    'taken killed0 java1 node2',
+    'taken killed1 node1 java2',
+  ])
 
   const survivors = [java2, node2]
   await losesNothing('coupé', survivors, 12, async () => {

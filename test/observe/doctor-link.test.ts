@@ -35,7 +35,7 @@ test("a token's file that has changed since the last reload, the admin's too", a
   const [bot, admin] = ['bot', 'admin'].map((name) => join(tempDir(), name))
   for (const path of [bot, admin]) writeFileSync(path, path)
   const settings = {
-    services: { bot: { token: undefined, 'token-file': bot } },
+    services: { bot: { token: undefined, 'token-file': bot, 'publish-only': true } },
     link: { 'admin-token': undefined, 'admin-token-file': admin },
   }
   const relay = await startRelay(settings)
@@ -67,11 +67,11 @@ test('refused links, each with its reason, are faults until they get in', async 
   expect(stdout).not.toContain('wrong-secret')
   await relay.reload({ services: { servers: { names: ['game-*', 'hub'] } } })
   for (const id of ['game-1', 'game-2', 'hub']) await relay.fleet('servers', id)
-  expect(await doctor(relay)).toMatchObject(said(0, /has linked since[\s\S]*No fault, 3 notes/))
+  expect(await doctor(relay)).toMatchObject(said(0, /has linked, but[\s\S]*No fault, 3 notes/))
 })
 
 test('a member that keeps reconnecting is a fault; workers that start, and a short job, are not', async () => {
-  const relay = await startRelay({ services: ['bot', 'worker', 'job'] })
+  const relay = await startRelay({ services: ['bot', 'worker', 'job'], doctor: { ignore: ['member-missing/*'] } })
   for (const _ of numbers(5)) await relay.service('worker')
   expect(await doctor(relay)).toMatchObject(HEALTHY)
   for (const _ of numbers(5)) await (await relay.service('job')).bus.unregister()

@@ -44,6 +44,7 @@ function velocityFile(servers) {
 
 test('a healthy network has no findings', async () => {
   const { relay, hub } = await network({ services: ['bot'] })
+  await relay.service('bot')
   await member(playerTransport(hub.server), 'hub', { channel: 'bungeecord:main' })
   const velocity = velocityFile({ hub: relay.port('hub'), survival: relay.port('survival') })
   expect(await craftbus(['doctor', '-c', relay.path, '--proxy-config', velocity])).toEqual({
@@ -170,6 +171,7 @@ test('a server that may link is no fault while it is stopped, or before the rela
   expect(await doctor(await writeConfig(settings), '--proxy-config', velocity)).toEqual(['bypass/fleet'])
   expect(await doctor(await startRelay(settings), '--proxy-config', velocity)).toEqual([
     'bypass/fleet',
+    'note member-missing/limbo',
     'note bypass/limbo',
     'note bypass/game-1',
   ])

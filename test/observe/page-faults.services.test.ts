@@ -6,40 +6,19 @@ import { MemberSocket } from '../../src/edges/link/member-socket.ts'
 import { SqliteTable } from '../../src/edges/outbox/sqlite-table.ts'
 import { Message, relayLink } from '../../src/index.ts'
 import { CHANNEL, freePort, member, numbers, until, watchedBus } from '../support/basics.ts'
-import { livePage, openContext, PHONE, startBrowser, tile } from '../support/browser.ts'
+import { livePage, openContext, PHONE, problem, shows, startBrowser, tile } from '../support/browser.ts'
 import { createOutbox, INSERT, openSqlite, readOutbox } from '../support/outbox.ts'
-import { rawLink } from '../support/raw-link.ts'
-import { ADMIN, startRelay, tokenOf } from '../support/relay.ts'
+import { startRelay, tokenOf } from '../support/relay.ts'
 import { route } from '../support/route.ts'
+import { faultsOf, metricsOf, mortal, statusOf } from '../support/watching.ts'
 
 beforeAll(startBrowser)
 
-const FLEET = { servers: { names: ['lobby', 'game-*'] } }
-const statusOf = async (relay) => (await relay.http('status', ADMIN)).json()
-const metricsOf = async (relay) => (await (await relay.http('metrics')).text()).split('\n')
-const faultsOf = async (relay) =>
-  (await statusOf(relay)).findings.flatMap(({ id, level }) => (level === 'fault' ? id : [])).sort()
-const problem = (page, text) => page.locator('.problems .node', { hasText: text }).waitFor()
-const shows = (page, part, text) => page.locator(part, { hasText: text }).waitFor()
-
-/** `die` ends its connection as the kernel does for a killed process. */
-async function mortal(relay, name, resume = {}) {
-  const link = await rawLink(relay, 'servers', { 'craftbus-name': name, 'craftbus-client': `${Math.random()}` })
-  await link.tell({ op: 'subscribe', channel: CHANNEL, track: true, resume })
-  const die = async () => {
-    link.socket.terminate()
-    await until(() =>
-      relay.daemon.core.channels
-        .get(CHANNEL)
-        .sessions.named(name)
-        .every(({ absence }) => absence),
-    )
-  }
-  return { ...link, die }
-}
+const FLEET = { servers: { names: ['game-*'] } }
+const WITH_LOBBY = { servers: { names: ['lobby', 'game-*'] } }
 
 test('who has left is listed with when and how, and only a named member that died is a fault', async () => {
-  const relay = await startRelay({ services: FLEET })
+  const relay = await startRelay({ services: WITH_LOBBY })
   await (await relay.fleet('servers', 'game-polite')).bus.unregister()
   for (const name of [...numbers(30, 'game-'), 'lobby']) await (await mortal(relay, name)).die()
   const page = await livePage(relay)
@@ -85,8 +64,8 @@ test('a fleet member that crash-loops, hangs or has the wrong channel is a probl
   for (const text of [
     /game-loop .*crash-loop/,
     /game-hung stopped answering/,
-    /game-typo link-refused/,
-    /game-astray not-allowed/,
+    /game-typo .*link-refused/,
+    /game-astray .*not-allowed/,
   ])
     await problem(page, text)
   expect(await faultsOf(relay)).toEqual(['crash-loop/game-loop', 'link-refused/game-typo', 'not-allowed/servers'])
@@ -115,7 +94,7 @@ test('every refused post is counted with its reason, and none turns a tile green
   expect(statuses).toEqual([401, 400, 400, 403, 403, 413, 413])
 
   const page = await livePage(relay)
-  for (const name of ['store', 'shop', 'eager']) await tile(page, `${name} post-refused`, 'bad')
+  for (const name of ['store', 'shop', 'eager']) await tile(page, new RegExp(`${name} .*post-refused`), 'bad')
   await shows(page, '#drops', '30 refused from store, whose token is wrong')
   await shows(page, '#findings', 'store had 30 posts refused with 401')
   const status = await statusOf(relay)
@@ -127,13 +106,13 @@ test('every refused post is counted with its reason, and none turns a tile green
     'shop oversized 2',
     'store wrong-token 30',
   ])
-  expect(status.services.find(({ name }) => name === 'shop')).toEqual({ name: 'shop', links: 0 })
+  expect(status.services.find(({ name }) => name === 'shop')).toEqual({ name: 'shop', links: 0, channels: [] })
   expect(JSON.stringify(status)).not.toMatch(/secret|never-valid/)
   await post('changed', { type: 't' })
   await shows(page, '#findings .note', /store had 30 posts.*A later post was accepted/)
 })
 
-test('a filter is applied before the cap, and an open payload reads as sent and stays', async () => {
+test('a filter is applied before the cap, and an open payload reads as sent, is wide, and stays until Escape', async () => {
   const relay = await startRelay({ channels: [CHANNEL, 'my:other'], services: ['bot', 'shop'] })
   const { bus } = await relay.service('bot')
   const page = await livePage(relay)
@@ -159,16 +138,18 @@ test('a filter is applied before the cap, and an open payload reads as sent and 
     ['shop', 'my:other', json],
   ])
     await relay.http('publish', tokenOf(name), { type: 'rare', channel, payload })
-  await page.locator('#feed summary').click()
-  const opened = page.locator('#feed .whole p')
+  await page.locator('#feed button').click()
+  const opened = page.locator('#whole-text')
   expect([await opened.innerText(), await page.locator('#feed tr').count()]).toEqual([json, 1])
 
-  const { y } = await opened.boundingBox()
+  const { y, width } = await opened.boundingBox()
+  expect(width).toBeGreaterThan(0.75 * page.viewportSize().width)
   await relay.http('publish', tokenOf('shop'), { type: 'rare', channel: 'my:other', payload: 'later' })
-  await shows(page, '#held', 'Paused while a row is open: 1 new message')
+  await shows(page, '#held', 'Paused while you are on a row: 1 new message')
   expect([(await opened.boundingBox()).y, await page.locator('#feed tr').count()]).toEqual([y, 1])
-  await page.locator('#feed summary').click()
+  await page.keyboard.press('Escape')
   await shows(page, '#feed', 'later')
+  expect(await opened.isVisible()).toBe(false)
 })
 
 test('an outbox that is frozen or rejects rows says so, with its deaf members, and so does an error that is over', async () => {
@@ -206,7 +187,13 @@ test('only like causes are folded, each can be opened, and no box hides anything
   const page = await livePage(relay, await openContext(PHONE))
   await shows(page, '#finding-counts', '36 faults')
   const text = await page.locator('#findings').innerText()
-  for (const told of ['29 more like it', '3 more like it', 'matches no', 'allows only', 'without subscribing'])
+  for (const told of [
+    '29 more like it',
+    '3 more like it',
+    'matches no',
+    'allows only',
+    'Its channel, my:synk, is not one of',
+  ])
     expect(text).toContain(told)
   await page.getByText('29 more like it').click()
   await page.locator('summary', { hasText: 'backend-down/down-17' }).click()
@@ -221,7 +208,7 @@ test('only like causes are folded, each can be opened, and no box hides anything
 })
 
 test('resumes, and gaps with their causes, are on the page and in the metrics', async () => {
-  const relay = await startRelay({ services: FLEET })
+  const relay = await startRelay({ services: WITH_LOBBY })
   const path = await route(relay.linkPort)
   const { bus } = await member(relayLink(path.url, { token: tokenOf('servers') }), 'lobby')
   path.block()

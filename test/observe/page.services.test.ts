@@ -53,7 +53,7 @@ test('the page needs the token, shows the network live with hostile text as text
   expect(await background('dark')).not.toBe(await background('light'))
   expect(requests.filter((url) => !url.startsWith(origin) || url.includes(ADMIN))).toEqual([])
 
-  await Promise.all([page.waitForEvent('load'), page.getByRole('button', { name: 'Sign out' }).click()])
+  await page.getByRole('button', { name: 'Sign out' }).click()
   await page.getByLabel('Admin token').waitFor()
   expect([await page.evaluate(() => sessionStorage.length), (await page.content()).includes('1 player')]).toEqual([
     0,
@@ -110,7 +110,7 @@ test('frozen and online-mode backends, HTTP services, refused links and forgerie
   await tile(page, 'online online mode', 'bad')
   await tile(page, 'game-1 link-refused', 'bad')
   await tile(page, 'store HTTP, ', 'good')
-  await tile(page, 'unused not seen yet', 'idle')
+  await tile(page, 'unused not seen yet · missing', 'warn')
   expect(await page.locator('#drops li.fault').innerText()).toMatch(/^3 forged by players on hub \(Alice\)/)
   expect(await page.locator('#findings').innerText()).toContain('The latest came from Alice.')
   client.send(plugin(0x14, CHANNEL, 'forged'))
@@ -134,13 +134,13 @@ test('the feed has the real sender, whole payloads, one row for a queued message
 
   const payload = `${'x'.repeat(119)}${'👨‍👩‍👧'.repeat(300)}the end`
   hub.server.send(plugin(0x19, CHANNEL, new Message('long', 'store', payload).encode()))
-  await row('long').locator('summary').click()
-  expect(await row('long').locator('.sender, summary, .whole p').allInnerTexts()).toEqual([
+  await row('long').locator('button').click()
+  expect(await page.locator('#feed .sender, #feed button, #whole-text').allInnerTexts()).toEqual([
     'store via hub',
     `${'x'.repeat(119)}…`,
     payload,
   ])
-  await row('long').locator('summary').click()
+  await page.getByRole('button', { name: 'Close' }).click()
   await relay.http('publish', tokenOf('store'), { type: 'ban' })
   await row('ban').waitFor()
   expect(await cellsOf(row('ban'))).toEqual(['store', CHANNEL, 'ban', '', 'refused: not-allowed'])

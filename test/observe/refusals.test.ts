@@ -2,12 +2,12 @@
 
 import { expect, test } from 'vitest'
 import { until, watchedBus } from '../support/basics.ts'
-import { ADMIN, startRelay } from '../support/relay.ts'
-
-const statusOf = async (relay) => (await relay.http('status', ADMIN)).json()
+import { rawLink } from '../support/raw-link.ts'
+import { startRelay } from '../support/relay.ts'
+import { statusOf } from '../support/watching.ts'
 
 test('a token that this relay has never known is a fault, and a tile, under the address that it comes from', async () => {
-  const relay = await startRelay({ services: ['store'] })
+  const relay = await startRelay({ services: { store: { 'publish-only': true } } })
   await relay.http('publish', 'replaced-before-the-start', { type: 't' })
   const { findings, drops } = await statusOf(relay)
   expect(drops).toMatchObject([{ name: '(unknown)', reason: 'wrong-token', count: 1 }])
@@ -15,7 +15,7 @@ test('a token that this relay has never known is a fault, and a tile, under the 
 })
 
 test('a post with no token from the same address, as behind a reverse proxy, does not hide that fault', async () => {
-  const relay = await startRelay({ services: ['store'] })
+  const relay = await startRelay({ services: { store: { 'publish-only': true } } })
   for (const token of ['replaced-before-the-start', undefined]) await relay.http('publish', token, { type: 't' })
   expect((await statusOf(relay)).findings.map(({ level }) => level)).toEqual(['fault', 'note'])
 })
@@ -26,6 +26,15 @@ test("one plugin's link does not hide the misspelt channel of another on that se
   await until(() => relay.daemon.core.events.list('link-refused').length === 1)
   await relay.service('hub')
   expect((await statusOf(relay)).findings).toMatchObject([
-    { id: 'link-refused/hub', level: 'note', members: ['hub'], cause: expect.stringContaining('another plugin') },
+    { id: 'link-refused/hub', level: 'note', members: [], cause: expect.stringContaining('another plugin') },
+  ])
+})
+
+test('a client of 0.3 does not say its channel, so both causes of an early end are given', async () => {
+  const relay = await startRelay({ channels: ['*'], services: ['hub'] })
+  ;(await rawLink(relay, 'hub', { 'craftbus-client': 'old' })).socket.terminate()
+  await until(() => relay.daemon.core.events.list('link-refused').length === 1)
+  expect((await statusOf(relay)).findings).toMatchObject([
+    { level: 'fault', cause: expect.stringMatching(/was cut before it had subscribed, or .* needs its channel named/) },
   ])
 })

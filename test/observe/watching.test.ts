@@ -95,3 +95,11 @@ test('tap can follow one channel', async () => {
   await watching.says('my:other')
   expect(watching.output).not.toContain(CHANNEL)
 })
+
+test("the relay's notice of a gap to a backend is not a second gap", async () => {
+  const backend = await rawBackend()
+  const relay = await startRelay({ servers: { hub: backend.port } })
+  await rawJoin(relay.port('hub'), backend)
+  relay.daemon.core.channels.get(CHANNEL).gap({ reason: 'announced' }, { cause: 'outbox' })
+  expect(relay.daemon.history.gaps).toMatchObject([{ cause: 'outbox', count: 1 }])
+})

@@ -42,3 +42,5 @@ export async function livePage(relay, context) {
 }
 
 export const tile = (page, text, health) => page.locator(`.node.${health}`, { hasText: text }).waitFor()
+export const problem = (page, text) => page.locator('.problems .node', { hasText: text }).waitFor()
+export const shows = (page, part, text) => page.locator(part, { hasText: text }).waitFor()

@@ -53,7 +53,7 @@ export async function leasedNetwork(open) {
     return { bus, logger, path, pool, leases, acquire, ends, ...calls, ...outage }
   }
   const outside = db.connect()
-  return { db, server, write, stored: (key = 'alex') => itemOf(outside, key) }
+  return { db, relay, server, write, stored: (key = 'alex') => itemOf(outside, key) }
 }
 
 export function leasesContract(open) {

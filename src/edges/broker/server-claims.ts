@@ -59,7 +59,7 @@ export class ServerClaims {
     }
     const known = this.conflicts()
     const shared = this.#servers().filter((name) => theirs.has(name))
-    for (const name of shared) this.#events.add('server-claimed', name, { name })
+    for (const name of shared) this.#events.add('server-claimed', name, { name }, 'named')
     const fresh = shared.filter((name) => !known.includes(name))
     if (fresh.length === 0) return
     const fix = 'A backend behind two relays gets every message twice. Give each backend one relay, and its own name'

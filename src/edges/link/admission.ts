@@ -61,7 +61,8 @@ export function refuse(
 ): Refusal {
   const { channel, from, label } = envelope
   const { name, group: section } = from
-  if (section) relay.events.add('message-refused', [reason, section, name].join('\n'), { section, name, reason })
+  if (section)
+    relay.events.add('message-refused', [reason, section, name].join('\n'), { section, name, reason }, 'minutes')
   relay.log.warn(`${reason} ${section ?? name}`, `Dropped a message on ${channel}: ${CAUSES[reason](name)}`)
   relay.observers.tell((observer) => observer.settled?.(envelope, { to: from, outcome: reason }))
   return { reason, message, type: label && innerType(label.message) }

@@ -5,12 +5,13 @@ import { WebSocketServer } from 'ws'
 import type { Logger } from '../../base/logger.ts'
 import { clip } from '../../base/text.ts'
 import { every } from '../../base/timing.ts'
-import { ANY_CHANNEL, allowsChannel } from '../../message/channel.ts'
+import { allowsChannel } from '../../message/channel.ts'
 import { decodeHeader, encodeHeader, HEADERS, SUBPROTOCOL } from '../../protocol/link/control.ts'
 import { MAX_FRAME_BYTES } from '../../protocol/link/frames.ts'
 import { twinWarning } from '../../protocol/tracking/tracker.ts'
 import type { Events } from '../../relay/event-log.ts'
 import type { Relay } from '../../relay/relay.ts'
+import { explainEarlyEnd, logRefusal, resolveRefusals } from './link-refusals.ts'
 import type { Caller, Ending, LinkContext, MemberConnection } from './member-connection.ts'
 import { MemberSocket } from './member-socket.ts'
 import { Services, type ServicesConfig } from './services.ts'
@@ -44,10 +45,7 @@ export class LinkEdge {
     this.#context = {
       relay,
       subscribed: (connection, channel) => {
-        const { member, address, client } = connection.caller
-        // A plain client may have given neither a client id nor a name.
-        for (const name of client ? [member.name] : [member.name, undefined])
-          relay.events.resolve('link-refused', `${address} ${name}`)
+        resolveRefusals(relay.events, connection.caller)
         this.#warnOfTwins(connection, channel)
       },
       closed: (connection, ending) => this.#closed(connection, ending),
@@ -140,7 +138,8 @@ export class LinkEdge {
     if (member.links >= MAX_LINKS_PER_NAME) {
       return { status: 429, error: `${member.name} already has ${MAX_LINKS_PER_NAME} links` }
     }
-    return { member, authorization, address: socket.remoteAddress ?? '', client: decodeHeader(headers[HEADERS.client]) }
+    const [client, channel] = [decodeHeader(headers[HEADERS.client]), decodeHeader(headers[HEADERS.channel])]
+    return { member, authorization, address: socket.remoteAddress ?? '', client, channel }
   }
 
   #add(link: MemberSocket): void {
@@ -153,13 +152,14 @@ export class LinkEdge {
     this.#links.set(member.name, [...this.#named(member.name), link])
     member.links++
     // One process keeps its client id through reconnects.
-    if (client) this.#relay.events.add('link-opened', `${member.name} ${clip(client, 64)}`, { name: member.name })
+    if (client)
+      this.#relay.events.add('link-opened', `${member.name} ${clip(client, 64)}`, { name: member.name }, 'minutes')
     link.connection.grant()
   }
 
   #closed(connection: MemberConnection, ending: Ending): void {
-    const { member, address, client } = connection.caller
-    const { name, channels } = member.grant
+    const { member, address } = connection.caller
+    const { name } = member
     const fault = ending.kind === 'routine' || ending.kind === 'closed' ? undefined : ending.reason
     const others = this.#named(name).filter((link) => link.connection !== connection)
     if (others.length > 0) this.#links.set(name, others)
@@ -167,21 +167,19 @@ export class LinkEdge {
     member.links--
     member.lastUse = { by: 'link', at: performance.now() }
     const { events } = this.#relay
-    events.add('link-closed', name, { name, lastFault: fault ?? events.find('link-closed', name)?.lastFault })
-    if (!connection.hasSubscribed) {
-      // A client compares its channel with the grant by itself, and just leaves. A link with no client id may only publish.
-      const bus = channels.includes(ANY_CHANNEL)
-        ? 'of craftbus 0.3 does until its channel is named in channels, as in ["myplugin:sync", "*"]'
-        : `does whose channel is not one of ${channels.join(', ')}`
-      const reason = fault ?? `It left without subscribing, as a bus ${bus}`
-      this.#refused({ name, address, reason, kind: fault || client ? 'refused' : 'left' })
-    }
+    events.add(
+      'link-closed',
+      name,
+      { name, lastFault: fault ?? events.find('link-closed', name)?.lastFault },
+      'minutes',
+    )
+    if (!connection.hasSubscribed && ending.kind !== 'routine')
+      this.#refused({ name, address, ...explainEarlyEnd(connection.caller, ending) })
     if (fault) this.#relay.log.warn(`cut ${member.group}`, `Cut off the service ${name}: ${fault}`)
   }
 
   #refused(refusal: Events['link-refused']): void {
-    const name = refusal.name && clip(refusal.name, 64)
-    this.#relay.events.add('link-refused', `${refusal.address} ${name}`, { ...refusal, name })
+    logRefusal(this.#relay.events, this.services, refusal)
   }
 
   #twinsOf(connection: MemberConnection, channel: string): MemberSocket[] {

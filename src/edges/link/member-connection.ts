@@ -25,6 +25,8 @@ export interface Caller {
   authorization: string | undefined
   address: string
   client: string | undefined
+  /** The channel that it means to subscribe to. Clients of 0.3 do not say. */
+  channel?: string | undefined
 }
 
 /** How a link ended. `fault` and `silent` are the member's fault. `closed` is an end that the relay did not cause. */
@@ -213,7 +215,7 @@ export class MemberConnection implements Wire {
     const channel = isAllowed ? relay.open(request.channel) : 'it asked for a channel that it may not use'
     if (typeof channel === 'string') {
       const reason = 'not-allowed'
-      relay.events.add('message-refused', [reason, section, name].join('\n'), { section, name, reason })
+      relay.events.add('message-refused', [reason, section, name].join('\n'), { section, name, reason }, 'minutes')
       return void this.end(channel, 'fault')
     }
     this.#unsubscribe(channel.name, 'closed')

@@ -47,6 +47,7 @@ export class Services {
   /** By digest, the section of each token that a reload has removed. */
   readonly #retired = new LRUCache<string, string>({ max: MAX_RETIRED_TOKENS })
   #servers = new Set<string>()
+  #named = new Set<string>()
   #perSecond = 0
 
   /** A member keeps its identity and rate limit while its section has the same name and still allows it. */
@@ -60,6 +61,7 @@ export class Services {
         return [config.name, { config, grantedAt, members: before?.members ?? new Map() }]
       }),
     )
+    this.#named = new Set(services.flatMap((config) => this.namesOf(config)))
     const before = this.#byDigest
     this.#byDigest = new Map(
       this.all().flatMap((service) => service.config.tokens.map((token) => [digest(token), service] as const)),
@@ -83,9 +85,13 @@ export class Services {
   }
 
   /** Whether the config gives this name itself, and not by a pattern. */
-  isNamed(section: string, name: string): boolean {
-    const config = this.#byName.get(section)?.config
-    return config !== undefined && (config.names ?? [section]).includes(name)
+  isNamed(name: string): boolean {
+    return this.#named.has(name)
+  }
+
+  /** The names that a section gives itself, and not by a pattern. */
+  namesOf(config: ServiceConfig): string[] {
+    return config.names?.filter((name) => !name.includes('*') && !this.#refusal(config, name)) ?? [config.name]
   }
 
   /** What the config allows this name under this section's token, if anything. */

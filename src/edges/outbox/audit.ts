@@ -132,7 +132,7 @@ export class Audit {
     for (const [id, { channel, type, stamp }] of this.#types) {
       const now = next.get(id)
       const isOwed = now ? now.stamp !== undefined && now.stamp !== stamp : stamp === undefined
-      if (isOwed) this.#relay.channels.get(channel)?.gap({ reason: 'announced', type }, { cause: 'outbox' })
+      if (isOwed) this.#relay.channels.get(channel)?.gap({ reason: 'announced', type }, { cause: 'triggers' })
       if (!stamp && now?.stamp) log(this.#logger, 'info', `The triggers announce ${type} again`)
     }
     this.#types = next

@@ -8,7 +8,16 @@ const MANY_CRASHES = 3
 export const isCrashLooping = ({ crashes }: Departure): boolean => crashes >= MANY_CRASHES
 
 /** A member that only a pattern names may die without fault, as minigames do. */
-export function* checkDepartures({ departures = [] }: Facts): Generator<Finding> {
+export function* checkDepartures({ departures = [], missing = [] }: Facts): Generator<Finding> {
+  for (const { name, isExpected } of missing) {
+    yield {
+      id: `member-missing/${name}`,
+      level: isExpected ? 'fault' : 'note',
+      members: [name],
+      cause: `The config names ${name}, which has not linked or posted since the relay started.`,
+      fix: 'Start it, and see its log if it cannot link. If it is no longer used, take its name out of the config.',
+    }
+  }
   for (const departure of departures) {
     const { name, how, named, back, crashes, msAgo } = departure
     if (isCrashLooping(departure)) {
@@ -16,6 +25,7 @@ export function* checkDepartures({ departures = [] }: Facts): Generator<Finding>
         id: `crash-loop/${name}`,
         level: 'fault',
         members: [name],
+        times: crashes,
         cause: `${name} has died ${crashes} times in the last ten minutes, each within a minute of linking.`,
         fix: 'Its own log says why. If it is a short job, have it call unregister() before it exits.',
       }

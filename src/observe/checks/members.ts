@@ -1,32 +1,42 @@
 // Whoever is on the bus, by link or through players.
 
 import type { Finding } from '../../base/finding.ts'
-import { clip, count } from '../../base/text.ts'
+import { clip, count, duration } from '../../base/text.ts'
+import { RECENT_MS } from '../../base/timing.ts'
 import { TWIN_FIX } from '../../protocol/tracking/tracker.ts'
 import { type Facts, isLinked } from '../facts.ts'
 import { isCrashLooping } from './departures.ts'
 
 export function* checkMembers(facts: Facts): Generator<Finding> {
-  yield* checkLinks(facts)
+  yield* checkRefusals(facts)
+  yield* checkSteadiness(facts)
   yield* checkPosts(facts)
   yield* checkMessages(facts)
   yield* checkServerIds(facts)
 }
 
-function* checkLinks({ refusedLinks = [], unsteadyLinks = [], departures = [] }: Facts): Generator<Finding> {
-  for (const { name, address, reason, times, kind, linkedSince } of refusedLinks) {
+function* checkRefusals({ refusedLinks = [] }: Facts): Generator<Finding> {
+  for (const { name, address, reason, times, kind, msAgo, resolved, isHere } of refusedLinks) {
     const who = `${name ? `${name} at ` : 'A caller at '}${address}`
+    const isOver = resolved || (isHere && msAgo >= RECENT_MS)
     // The relay cannot tell a bus that was put right from another plugin's bus on the same server.
-    const since = linkedSince ? ' A bus with that name has linked since, but it may be that of another plugin.' : ''
+    const since = isOver ? ' A bus with that name has linked, but it may be that of another plugin.' : ''
+    // Anyone who can reach the port can call with no token.
+    const isFault = kind === 'refused' && !isOver
     yield {
       id: `link-refused/${name ?? address}`,
-      // Anyone who can reach the port can call with no token.
-      level: kind === 'refused' && !linkedSince ? 'fault' : 'note',
-      members: kind === 'refused' ? [name ?? address] : [],
-      cause: `${who} failed to link ${count(times, 'time')}, last within ten minutes. ${reason}.${since}`,
-      fix: "Correct its token, server id or channel, or the relay's [services] and reload.",
+      level: isFault ? 'fault' : 'note',
+      members: isFault ? [name ?? address] : [],
+      cause: `${who} failed to link ${count(times, 'time')}, last ${duration(msAgo)} ago. ${reason}.${since}`,
+      fix:
+        kind === 'unsubscribed'
+          ? 'A bus dials again by itself. If this repeats, check the network and any proxy between it and the relay.'
+          : "Correct its token, server id or channel, or the relay's [services] and reload.",
     }
   }
+}
+
+function* checkSteadiness({ unsteadyLinks = [], departures = [] }: Facts): Generator<Finding> {
   const looping = new Set(departures.filter(isCrashLooping).map(({ name }) => name))
   for (const { name, times, kind, lastFault } of unsteadyLinks) {
     if (looping.has(name)) continue
@@ -36,6 +46,7 @@ function* checkLinks({ refusedLinks = [], unsteadyLinks = [], departures = [] }:
       id: `link-unsteady/${name}`,
       level: kind === 'reconnecting' ? 'fault' : 'note',
       members: [name],
+      times,
       cause: `${name} has ${what} ${times} times in the last ten minutes.${why}`,
       fix:
         kind === 'reconnecting'
@@ -46,16 +57,19 @@ function* checkLinks({ refusedLinks = [], unsteadyLinks = [], departures = [] }:
 }
 
 function* checkPosts({ refusedPosts = [] }: Facts): Generator<Finding> {
-  for (const { kind, name, status, error, times, acceptedSince } of refusedPosts) {
+  for (const { kind, name, status, error, times, msAgo, resolved, recurs } of refusedPosts) {
     // Anyone who can reach the port can call with no token, and the admin has seen the answer.
     const isMember = kind !== 'no-token' && kind !== 'admin'
+    // An accepted post proves nothing if refusals have followed one before, or if it only came from the same address.
+    const isFault = isMember && (!resolved || recurs || kind === 'stranger')
     const who = kind === 'stranger' || kind === 'no-token' ? `A caller at ${name}` : name
     const why = kind === 'retired' ? 'It uses a token that a reload has removed' : error.replace(/\.$/, '')
     yield {
       id: `post-refused/${name}/${status}`,
-      level: isMember && !acceptedSince ? 'fault' : 'note',
-      members: isMember ? [name] : [],
-      cause: `${who} had ${count(times, 'post')} refused with ${status}, last within ten minutes. ${why}.${acceptedSince ? ' A later post was accepted.' : ''}`,
+      level: isFault ? 'fault' : 'note',
+      members: isFault ? [name] : [],
+      times,
+      cause: `${who} had ${count(times, 'post')} refused with ${status}, last ${duration(msAgo)} ago. ${why}.${resolved ? ' A later post was accepted.' : ''}`,
       fix: `Those messages were not published. ${status === 401 ? 'Give it its current token.' : 'Correct the sender.'}`,
     }
   }

@@ -23,18 +23,12 @@ export function setText(id: string, text: string): void {
   if (byId(id).textContent !== text) byId(id).textContent = text
 }
 
-/** `fill` keeps it open if the reader has opened the one with this key. */
-export function folded(key: string, summary: Child, ...children: Child[]): HTMLElement {
-  const element = html('details', '', html('summary', '', summary), ...children)
+/** `fill` takes elements with one key for the same thing, from one redraw to the next. */
+export function keyed<Keyed extends HTMLElement>(key: string, element: Keyed): Keyed {
   element.dataset.key = key
   return element
 }
 
-/** Leaves the children alone if they would be the same, so that their text can be selected and copied. */
-export function fill(parent: HTMLElement, children: HTMLElement[]): void {
-  const foldsIn = (element: HTMLElement): HTMLDetailsElement[] => Array.from(element.querySelectorAll('details'))
-  const opened = new Set(foldsIn(parent).flatMap(({ open, dataset }) => (open ? [dataset.key] : [])))
-  for (const fold of children.flatMap(foldsIn)) fold.open = opened.has(fold.dataset.key)
-  const isSame = (child: HTMLElement, index: number): boolean => child.isEqualNode(parent.children[index] ?? null)
-  if (children.length !== parent.childElementCount || !children.every(isSame)) parent.replaceChildren(...children)
+export function folded(key: string, summary: Child, ...children: Child[]): HTMLDetailsElement {
+  return keyed(key, html('details', '', html('summary', '', summary), ...children) as HTMLDetailsElement)
 }

@@ -1,6 +1,7 @@
 import { duration, printable } from '../../base/text.ts'
 import type { DropCount, Status } from '../report.ts'
-import { byId, fill, html, setText } from './dom.ts'
+import { byId, html, keyed, setText } from './dom.ts'
+import { fill } from './redraw.ts'
 
 /** Someone tried what they may not. */
 const SECURITY: Record<string, (name: string) => string> = {
@@ -12,13 +13,14 @@ const SECURITY: Record<string, (name: string) => string> = {
 
 function item({ name, reason, count, msAgo, players = [] }: DropCount): HTMLElement {
   const by = players.length > 0 ? ` (${players.join(', ')})` : ''
-  return html(
+  const row = html(
     'li',
     SECURITY[reason] ? 'fault' : 'note',
     html('b', '', count.toLocaleString('en')),
     ` ${printable(SECURITY[reason]?.(name) ?? `${reason} at ${name}`)}${printable(by)} `,
     html('span', 'dim', `last ${duration(msAgo)} ago`),
   )
+  return keyed(`${reason} ${name}`, row)
 }
 
 export function drawDrops({ drops }: Status): void {

@@ -1,7 +1,7 @@
 import { clip, printable } from '../../base/text.ts'
 import { senderOf } from '../event-text.ts'
 import type { TapEvent } from '../report.ts'
-import { html } from './dom.ts'
+import { byId, folded, html, setText } from './dom.ts'
 
 type Outcome = TapEvent['outcomes'][number]
 
@@ -16,30 +16,29 @@ const asSent = (text: string): string =>
     printable(text[at + run.length] === '\n' ? run.replace(/\r$/, '') : run),
   )
 
-function foldable(className: string, summary: string, whole: string): HTMLElement {
-  return html('details', className, html('summary', '', printable(summary)), html('p', '', asSent(whole)))
-}
-
+/** A long text is a button, which shows the whole of it over the page. */
 function textCell(className: string, text: string): HTMLElement {
-  const isShort = text.length <= SHORT_TEXT && !text.includes('\n')
-  return html(
-    'td',
-    className,
-    isShort ? asSent(text) : foldable('whole', clip(text.replace(/\s+/g, ' '), SHORT_TEXT), text),
-  )
+  if (text.length <= SHORT_TEXT && !text.includes('\n')) return html('td', className, asSent(text))
+  const button = html('button', '', printable(clip(text.replace(/\s+/g, ' '), SHORT_TEXT)))
+  button.addEventListener('click', () => {
+    setText('whole-text', asSent(text))
+    byId<HTMLDialogElement>('whole').showModal()
+  })
+  return html('td', className, button)
 }
 
-export function chipsOf({ outcomes, refused }: TapEvent): (HTMLElement | string)[] {
+export function chipsOf({ outcomes, refused }: TapEvent): HTMLElement[] {
   if (refused) return [html('span', 'chip dropped', `refused: ${refused}`)]
-  if (outcomes.length === 0) return ['nobody']
+  if (outcomes.length === 0) return [html('span', '', 'nobody')]
   const sorted = outcomes.toSorted((a, b) => KINDS.indexOf(a.kind) - KINDS.indexOf(b.kind))
   return [...new Set(sorted.map(({ outcome }) => outcome))].flatMap((outcome) => {
     const alike = sorted.filter((each) => each.outcome === outcome)
     const className = `chip ${alike[0]?.kind}`
     const names = alike.map(({ name }) => name)
-    if (names.length > FEW_NAMES)
-      return foldable(className, `${names.length} ${outcome === 'sent' ? 'written' : outcome}`, names.join(', '))
-    return names.map((name) => html('span', className, printable(outcome === 'sent' ? name : `${name}: ${outcome}`)))
+    if (names.length <= FEW_NAMES)
+      return names.map((name) => html('span', className, printable(outcome === 'sent' ? name : `${name}: ${outcome}`)))
+    const summary = `${names.length} ${outcome === 'sent' ? 'written' : outcome}`
+    return Object.assign(folded(outcome, summary, html('p', '', printable(names.join(', ')))), { className })
   })
 }
 
@@ -50,7 +49,7 @@ export function eventRow(event: TapEvent): HTMLElement {
     '',
     html('td', 'dim', new Date(time).toLocaleTimeString('en-GB')),
     html('td', 'sender', printable(senderOf(event))),
-    html('td', 'dim', channel),
+    html('td', 'dim', printable(channel)),
     textCell(message ? 'type' : 'type dim', message?.type ?? (hex ? 'malformed' : 'not read')),
     textCell('payload', message?.payload ?? hex ?? ''),
     html('td', 'receivers', ...chipsOf(event)),

@@ -1,12 +1,7 @@
-import { duration, printable } from '../../base/text.ts'
+import { duration } from '../../base/text.ts'
 import type { FeedPage, Status } from '../report.ts'
+import { Dashboard } from './dashboard.ts'
 import { byId, setText } from './dom.ts'
-import { drawDrops } from './drops.ts'
-import { FeedView } from './feed.ts'
-import { drawFindings } from './findings.ts'
-import { NetworkView } from './network.ts'
-import { drawRates } from './rates.ts'
-import { drawRecovery } from './recovery.ts'
 import { ask, forgetToken, savedToken, saveToken, Unauthorized } from './session.ts'
 
 const REFRESH_MS = 1000
@@ -14,10 +9,13 @@ const STALE_MS = 3500
 
 type State = 'signed-out' | 'no-admin-token' | 'connecting' | 'live' | 'stopping' | 'stale'
 
-const network = new NetworkView()
-const feed = new FeedView()
-let latest: { status: Status; at: number } | undefined
-let polling = false
+/** The time from giving a token until signing out or being refused. An answer that comes after its visit is dropped. */
+interface Visit {
+  dashboard?: Dashboard
+  latest?: { isStopping: boolean; at: number }
+}
+
+let visit: Visit | undefined
 
 function setState(state: State, text = ''): void {
   document.body.className = state
@@ -26,58 +24,65 @@ function setState(state: State, text = ''): void {
 
 /** By the clock and not by an error, since a frozen relay gives none. */
 function showAge(): void {
-  if (!polling) return
+  if (!visit) return
+  const { latest } = visit
   const age = latest ? Date.now() - latest.at : 0
   setText('age', latest ? `data ${duration(age)} old` : '')
   if (!latest) setState('connecting', 'waiting for the relay')
   else if (age > STALE_MS)
-    setState('stale', `stale: no answer from the relay${latest.status.stopping ? ', which was stopping' : ''}`)
-  else if (latest.status.stopping) setState('stopping', 'stopping')
+    setState('stale', `stale: no answer from the relay${latest.isStopping ? ', which was stopping' : ''}`)
+  else if (latest.isStopping) setState('stopping', 'stopping')
   else setState('live', 'live')
 }
 
-function show(status: Status): void {
-  latest = { status, at: Date.now() }
-  // While it lasts, the doctor tells of it.
-  const fault = status.outbox?.role === 'down' ? undefined : status.outbox?.lastError
-  setText('channels', status.channels.join(', '))
-  setText(
-    'outbox-error',
-    fault
-      ? printable(`The outbox's last error is over. At ${new Date(fault.time).toLocaleString('en-GB')}: ${fault.cause}`)
-      : '',
-  )
-  network.show(status)
-  drawRates(status)
-  drawDrops(status)
-  drawRecovery(status)
-  drawFindings(status)
-  showAge()
-}
-
-function turnedAway({ relayHasNoToken }: Unauthorized): void {
-  setText('problem', savedToken() === null ? '' : 'That is not the admin token.')
+function signOut(refusal?: Unauthorized): void {
+  const problem = visit?.dashboard ? 'The relay no longer takes that token.' : 'That is not the admin token.'
+  setText('problem', refusal && visit ? problem : '')
   setText('age', '')
+  visit?.dashboard?.remove()
+  visit = undefined
   forgetToken()
-  setState(relayHasNoToken ? 'no-admin-token' : 'signed-out')
+  setState(refusal?.relayHasNoToken ? 'no-admin-token' : 'signed-out')
+  byId('token').focus()
 }
 
-async function poll(): Promise<void> {
-  if (polling) return
-  polling = true
-  showAge()
-  for (;;) {
+/** Asks once a second for as long as the visit lasts, or at once if `take` returns true. */
+async function poll<Answer>(own: Visit, route: () => string, take: (answer: Answer) => boolean): Promise<void> {
+  while (visit === own) {
     try {
-      feed.add(await ask<FeedPage>(feed.nextRoute()))
-      show(await ask<Status>('status'))
+      const answer = await ask<Answer>(route())
+      if (visit === own && take(answer)) continue
     } catch (error) {
-      if (error instanceof Unauthorized) {
-        polling = false
-        return turnedAway(error)
-      }
+      if (visit === own && error instanceof Unauthorized) signOut(error)
     }
     await new Promise((resolve) => setTimeout(resolve, REFRESH_MS))
   }
+}
+
+/** The feed is asked for apart from the status, and only after it, since it can be megabytes long. */
+function openDashboard(own: Visit): Dashboard {
+  const dashboard = new Dashboard()
+  const { feed } = dashboard
+  const take = (page: FeedPage): boolean => {
+    feed.add(page)
+    return page.more
+  }
+  void poll(own, () => feed.nextRoute(), take)
+  return dashboard
+}
+
+function signIn(): void {
+  const own: Visit = {}
+  visit = own
+  showAge()
+  const take = (status: Status): boolean => {
+    own.dashboard ??= openDashboard(own)
+    own.dashboard.show(status)
+    own.latest = { isStopping: status.stopping, at: Date.now() }
+    showAge()
+    return false
+  }
+  void poll(own, () => 'status', take)
 }
 
 byId('sign-in').addEventListener('submit', (event) => {
@@ -85,17 +90,13 @@ byId('sign-in').addEventListener('submit', (event) => {
   const input = byId<HTMLInputElement>('token')
   saveToken(input.value.trim())
   input.value = ''
-  void poll()
+  signIn()
 })
-
-byId('sign-out').addEventListener('click', () => {
-  forgetToken()
-  // That leaves nothing of the network in the page.
-  location.reload()
-})
+byId('sign-out').addEventListener('click', () => signOut())
 
 setInterval(showAge, REFRESH_MS / 2)
-if (savedToken() !== null) void poll()
+if (savedToken() !== null) signIn()
 else {
-  ask('status').catch((error) => error instanceof Unauthorized && error.relayHasNoToken && turnedAway(error))
+  byId('token').focus()
+  ask('status').catch((error) => !visit && error instanceof Unauthorized && error.relayHasNoToken && signOut(error))
 }

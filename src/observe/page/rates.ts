@@ -1,5 +1,6 @@
+import { count } from '../../base/text.ts'
 import type { Status } from '../report.ts'
-import { byId, svg } from './dom.ts'
+import { byId, setText, svg } from './dom.ts'
 
 const PLOT = { left: 40, right: 416, top: 10, bottom: 100, seconds: 120 }
 
@@ -15,7 +16,7 @@ export function drawRates({ rates }: Status): void {
     PLOT.right - ((rates.length - 1 - index) * (PLOT.right - PLOT.left)) / PLOT.seconds
   const y = (value: number): number => PLOT.bottom - (value / top) * (PLOT.bottom - PLOT.top)
   const series = (['messages', 'drops'] as const).map((name) => {
-    byId(`${name}-now`).textContent = String(rates.at(-1)?.[name] ?? 0)
+    setText(`${name}-now`, count(rates.at(-1)?.[name] ?? 0, name === 'drops' ? 'drop' : 'message'))
     return svg('polyline', {
       class: name,
       points: rates.map((rate, index) => `${x(index)},${y(rate[name])}`).join(' '),

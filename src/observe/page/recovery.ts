@@ -1,12 +1,16 @@
 import { count, duration, printable } from '../../base/text.ts'
 import type { DeafMembers, GapCount, Occurrences, Status } from '../report.ts'
-import { byId, fill, html } from './dom.ts'
+import { byId, html, keyed } from './dom.ts'
+import { fill } from './redraw.ts'
 
 const GAPS: Record<GapCount['cause'], string> = {
   'unknown-session': 'a member could not resume, as the relay had restarted or it was away too long',
   'fell-behind': 'a member could not resume, as the relay had dropped what it missed',
   broker: 'the relay connected to the broker, and had not heard it before that',
-  outbox: 'the outbox was down, or another relay had been reading it',
+  outbox: 'the outbox was down or had lost rows, or another relay had been reading it',
+  'outbox-row': 'a row in the outbox asked for one, as after an install, a cascade or a large join',
+  triggers: 'triggers had been missing or broken, or were made anew',
+  requested: 'a member asked for one, as publish --all and announceAll() do',
   'state-file': 'the relay started from a state file that was older than another relay’s run',
   silent: 'a member vanished, and may have left changes unannounced',
   missed: "some of a member's messages were lost",
@@ -26,7 +30,8 @@ const DEAFNESS: Record<DeafMembers['cause'], string> = {
 }
 
 function item(className: string, amount: string, text: string, aside: string): HTMLElement {
-  return html('li', className, html('b', '', amount), ` ${printable(text)} `, html('span', 'dim', printable(aside)))
+  const parts = [html('b', '', amount), ` ${printable(text)} `, html('span', 'dim', printable(aside))]
+  return keyed(text, html('li', className, ...parts))
 }
 
 function lastOf({ msAgo, latest }: Occurrences): string {

@@ -1,17 +1,21 @@
-// What to say of each server, service and edge, and which group it stands in.
+// What to say of each server, service, edge and troubled lease, and which group it stands in.
 
 import type { Finding } from '../../base/finding.ts'
 import { count, duration } from '../../base/text.ts'
-import { PARTINGS } from '../event-text.ts'
-import type { BackendStatus, Departure, OutboxStatus, ServiceStatus, Status } from '../report.ts'
+import { describeTrouble, localTime, PARTINGS } from '../event-text.ts'
+import type { BackendStatus, Departure, LeaseReport, OutboxStatus, ServiceStatus, Status } from '../report.ts'
 
 export interface Tile {
   name: string
   detail: string
-  /** `gone` and `lost` have left, with a goodbye and without, and are no problem. */
-  health: 'good' | 'idle' | 'gone' | 'lost' | 'warn' | 'bad'
+  /** `gone` and `lost` have left, with a goodbye and without, and `past` is a lease's trouble. These are no problem now. */
+  health: 'good' | 'idle' | 'gone' | 'lost' | 'past' | 'warn' | 'bad'
   group: string
-  leftMsAgo?: number
+  channels?: string[]
+  /** How often its problem has happened. */
+  times?: number | undefined
+  /** For a tile that tells of an event. */
+  msAgo?: number
 }
 
 /** Backends get a group of their own once this many are numbered alike. */
@@ -29,19 +33,32 @@ function findingsByName(findings: Finding[]): Map<string, Finding> {
   return new Map(findings.toReversed().flatMap((finding) => namesOf(finding).map((name) => [name, finding] as const)))
 }
 
+/** A departure's tile says by itself that its member has died or hung. */
+const LABELS: Record<string, string> = { 'member-died': '', 'member-hung': '', 'member-missing': 'missing' }
+
 function withFinding(tile: Tile, finding: Finding | undefined): Tile {
   if (!finding || tile.health === 'bad') return tile
-  const [check = ''] = finding.id.split('/')
-  const asLeft = check.startsWith('member-') ? tile.detail : `${tile.detail} · ${check}`
-  const detail = tile.leftMsAgo === undefined ? `${check}: see the doctor` : asLeft
-  return { ...tile, detail, health: finding.level === 'fault' ? 'bad' : 'warn' }
+  const { id, level, times } = finding
+  const [check = ''] = id.split('/')
+  const label = `${LABELS[check] ?? check}${times && times > 1 ? `, ${times} times` : ''}`
+  const detail = [tile.detail, label].filter(Boolean).join(' · ')
+  return { ...tile, detail, times, health: level === 'fault' ? 'bad' : 'warn' }
 }
 
-function departureTile({ name, how, msAgo, named, back, resumed }: Departure): Tile {
-  const health = named && !back ? 'warn' : how === 'goodbye' ? 'gone' : 'lost'
+function departureTile({ name, how, msAgo, named, back, resumed, deaths }: Departure): Tile {
+  const health = named && !back ? 'warn' : how === 'goodbye' && !deaths ? 'gone' : 'lost'
   const what = resumed && how === 'closed' ? 'lost its link' : PARTINGS[how]
-  const detail = `${what} ${duration(msAgo)} ago${back ? ', linked now' : ''}`
-  return { name, detail, health, group: 'Recently left', leftMsAgo: msAgo }
+  const parts = [`${what} ${duration(msAgo)} ago${back ? ', linked now' : ''}`]
+  if (deaths && deaths.count > 1) parts.push(`died ${deaths.count} times, last ${duration(deaths.msAgo)} ago`)
+  else if (deaths && (deaths.how !== how || resumed))
+    parts.push(`${PARTINGS[deaths.how]} ${duration(deaths.msAgo)} ago`)
+  return { name, detail: parts.join(' · '), health, group: 'Recently left', msAgo }
+}
+
+function leaseTile(report: LeaseReport): Tile {
+  const { key, lease, time, msAgo } = report
+  const detail = `${lease}: ${describeTrouble(report)} · ${localTime(time)}`
+  return { name: key, detail, health: 'past', group: 'Trouble with leases', msAgo }
 }
 
 function outboxState(outbox: OutboxStatus): Pick<Tile, 'detail' | 'health'> {
@@ -74,18 +91,20 @@ function serviceState({ links, lastUse, fleet }: ServiceStatus): Pick<Tile, 'det
     : { detail: `link ended ${ago}`, health: 'warn' }
 }
 
-export function tilesOf({ backends, services, broker, outbox, departures, deaf, findings }: Status): Tile[] {
+export function tilesOf(status: Status): Tile[] {
+  const { backends, services, broker, outbox, departures, leaseReports, deaf, findings } = status
   const stems = new Map<string, number>()
   for (const { name } of backends) stems.set(stemOf(name), (stems.get(stemOf(name)) ?? 0) + 1)
   const members: Tile[] = [
     ...backends.map((backend) => {
       const stem = stemOf(backend.name)
       const group = `In the players' path${(stems.get(stem) ?? 0) < MANY_ALIKE ? '' : `: ${stem}`}`
-      return { name: backend.name, ...backendState(backend), group }
+      return { name: backend.name, ...backendState(backend), channels: backend.channels, group }
     }),
     ...services.map((service) => ({
       name: service.name,
       ...serviceState(service),
+      channels: service.channels,
       group: service.fleet ? `Fleet: ${service.fleet}` : 'Services',
     })),
   ]
@@ -107,7 +126,7 @@ export function tilesOf({ backends, services, broker, outbox, departures, deaf, 
       .map(departureTile)
       .map((tile) => (absent.has(tile.name) ? withFinding(tile, about.get(tile.name)) : tile)),
   ]
-  // A fleet's member that cannot get in is in no list but the doctor's.
+  // A fleet's member that is missing or cannot get in is in no list but the doctor's.
   const known = new Set(tiles.map(({ name }) => name))
   for (const [name, finding] of about) {
     if (finding.members && !known.has(name))
@@ -124,5 +143,5 @@ export function tilesOf({ backends, services, broker, outbox, departures, deaf, 
       health: 'warn',
       group: 'Services',
     })
-  return tiles
+  return [...tiles, ...leaseReports.map(leaseTile)]
 }

@@ -18,6 +18,7 @@ export interface Taker<Value, Transaction> {
   readonly takeOverAfter: number
   /** For the log. */
   readonly what: string
+  reportTakenFrom(owner: string): void
   load(transaction: Transaction): Value | PromiseLike<Value>
   makeLease(value: Value, token: number): Lease<Value>
 }
@@ -132,6 +133,7 @@ export class Acquisition<Value, Transaction> {
         if (taken?.from !== undefined) {
           const line = `Took ${what} over from ${taken.from}, which had not let go`
           log(bus.logger, 'warn', `${line}. What it had not saved is lost`)
+          this.#taker.reportTakenFrom(taken.from)
         }
         this.#signal.throwIfAborted()
         return taken && this.#hold(taken.value, token)

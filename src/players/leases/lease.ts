@@ -3,6 +3,7 @@ import { CraftbusError, reasonOf, requireFunction } from '../../base/errors.ts'
 import { guard, log } from '../../base/logger.ts'
 import { backoff, type Deferred, deferred, pause } from '../../base/timing.ts'
 import type { MessageBus } from '../../bus/message-bus.ts'
+import type { LeaseTrouble } from '../../message/lease-trouble.ts'
 import { Ledger } from './mail/ledger.ts'
 import { outgoing } from './mail/letter.ts'
 import { Mailbox, type MailHandler } from './mail/mailbox.ts'
@@ -40,10 +41,14 @@ export interface Keeper<Value> {
   /** As `MailTable.list`, for this lease's key. */
   listMail(known: number[], more: number): Promise<Listed[]>
   mailSaved(changes: MailChanges): void
+  /** Tells the relay's doctor. */
+  report(what: LeaseTrouble['what']): void
   ended(): void
 }
 
 const MAX_RETRY_MS = 4000
+/** A final save that keeps failing is reported again after this many tries, since the relay may have restarted. */
+const TRIES_PER_REPORT = 20
 /** It rolls back the save of a torn snapshot. */
 const TORN = new Error('Mail changed the value while it was being saved')
 
@@ -161,7 +166,7 @@ export class Lease<Value> extends EventEmitter<LeaseEvents> {
 
   /** Only closing gives up on a final save, since the next owner would load older data. */
   async #finish(reason: EndReason): Promise<void> {
-    const { bus, what, patienceMs, isOutOfTime, inTurn } = this.#keeper
+    const { bus, what, patienceMs, isOutOfTime, inTurn, report } = this.#keeper
     const started = performance.now()
     this.#state = 'stalled'
     let snapshot = this.#snapshots.take(true)
@@ -173,12 +178,14 @@ export class Lease<Value> extends EventEmitter<LeaseEvents> {
     for (let failures = 0; ; failures++) {
       try {
         const outcome = await inTurn(() => this.#write(snapshot, true))
-        if (outcome === 'written' || (outcome === 'freed' && this.#mayHaveCommitted)) return this.#end(reason)
-        break
+        if (outcome !== 'written' && !(outcome === 'freed' && this.#mayHaveCommitted)) break
+        if (failures > 0) report('saved')
+        return this.#end(reason)
       } catch (error) {
         failure = error
       }
       if (failures === 0) log(bus.logger, 'warn', `The final save of ${what} failed. Trying again`, failure)
+      if (failures % TRIES_PER_REPORT === 0) report('failing')
       this.#advance('stalled')
       // A commit that may have landed is looked into at once, before a newcomer's take hides the evidence.
       if (this.#mayHaveCommitted && failures === 0) continue
@@ -215,7 +222,7 @@ export class Lease<Value> extends EventEmitter<LeaseEvents> {
 
   #end(reason: EndReason, error?: unknown): void {
     if (this.#state === 'ended') return
-    const { bus, what, ended } = this.#keeper
+    const { bus, what, report, ended } = this.#keeper
     this.#state = 'ended'
     ended()
     this.#ended.resolve(reason)
@@ -223,6 +230,7 @@ export class Lease<Value> extends EventEmitter<LeaseEvents> {
       this.#released.reject(error === undefined ? this.#lost() : this.#failed(error))
       const lost = `Lost the lease of ${what}, and with it all that was not saved`
       log(bus.logger, 'error', reason === 'lost' ? lost : `The final save of ${what} may or may not have landed`, error)
+      report(reason)
     } else this.#released.resolve()
     bus.emitOn(this, 'end', error === undefined ? { reason } : { reason, error })
   }

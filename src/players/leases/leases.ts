@@ -1,13 +1,15 @@
 import { CraftbusError, MAX_DELAY_MS, requireFunction, requireInRange } from '../../base/errors.ts'
 import { printable } from '../../base/text.ts'
 import type { MessageBus } from '../../bus/message-bus.ts'
+import { type LeaseTrouble, packTrouble } from '../../message/lease-trouble.ts'
+import { Message } from '../../message/message.ts'
 import { Acquisition } from './acquisition.ts'
 import { connectionsOf, type LeaseDatabase, requireName, rowKeyOf } from './arguments.ts'
 import { Holdings } from './holdings.ts'
 import { Lease } from './lease.ts'
 import { outgoing } from './mail/letter.ts'
 import { PostOffice } from './mail/post-office.ts'
-import { answerNewcomers } from './questions.ts'
+import { answerNewcomers, typeOf } from './questions.ts'
 import { CHECK_MS, Store } from './store.ts'
 import { Watch } from './watch.ts'
 
@@ -111,6 +113,7 @@ export class Leases<Value, Transaction> {
       name,
       takeOverAfter,
       what: this.#describe(key),
+      reportTakenFrom: (from) => this.#report({ what: 'taken', key: rowKeyOf(key), from }),
       load: (transaction) => load(transaction, key),
       makeLease: (value, token) => this.#makeLease(key, value, token),
     })
@@ -147,6 +150,7 @@ export class Leases<Value, Transaction> {
       },
       listMail: (known, more) => store.statements((sql) => store.mail.list(sql, rowKey, known, more)),
       mailSaved: (changes) => this.#postOffice.saved(changes),
+      report: (what) => this.#report({ what, key: rowKey }),
       ended: () => {
         if (held.get(rowKey) === lease) held.delete(rowKey)
       },
@@ -157,6 +161,12 @@ export class Leases<Value, Transaction> {
   #expectMail(rowKeys: string[]): void {
     for (const key of rowKeys) this.#holdings.held.get(key)?.mailbox.expectMail()
     for (const acquisition of this.#acquiring.keys()) acquisition.expectsMail ||= rowKeys.includes(acquisition.key)
+  }
+
+  #report(trouble: Omit<LeaseTrouble, 'lease'>): void {
+    const bus = this.#bus
+    if (bus.registered)
+      bus.attempt(new Message(typeOf(this.#options.name), bus.serverId, packTrouble(trouble)), 'handled')
   }
 
   #describe(key: string): string {

@@ -2,6 +2,7 @@
 import { hasCode } from '../../base/errors.ts'
 import { pause, within } from '../../base/timing.ts'
 import type { MessageBus } from '../../bus/message-bus.ts'
+import { LEASE_TYPE } from '../../message/lease-trouble.ts'
 import type { Word } from './silence.ts'
 
 /** An owner that has not let go after this long says so. */
@@ -12,7 +13,7 @@ const ASK_EVERY_MS = 500
 /** In a question, this ticket only asks whether the server has the lease. */
 export const NO_TICKET = 0
 
-export const typeOf = (name: string): string => `craftbus.lease.${name}`
+export const typeOf = (name: string): string => LEASE_TYPE + name
 
 /** The leases of the server that is asked. */
 interface Asked {

@@ -16,6 +16,8 @@ export const HEADERS = {
   name: 'craftbus-name',
   /** The same on each of one client's reconnects. */
   client: 'craftbus-client',
+  /** The channel that the client is about to subscribe to. It serves only to explain a link that ends before that. */
+  channel: 'craftbus-channel',
   reason: 'craftbus-reason',
 } as const
 

@@ -26,7 +26,7 @@ export function relayLink(urls: string, options: RelayLinkOptions): Transport {
   }
   return {
     open(member) {
-      const identity = { name: member.serverId, client: randomUUID() }
+      const identity = { name: member.serverId, channel: member.channel, client: randomUUID() }
       const relays = targets.map((url) => ({
         name: `the relay at ${withoutSecrets(url)}`,
         dial: (events: SocketEvents) => new RelaySocket(url, options, identity, events),

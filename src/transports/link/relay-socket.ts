@@ -31,13 +31,14 @@ export class RelaySocket implements LinkSocket {
   constructor(
     url: URL,
     options: RelayLinkOptions | undefined,
-    { name, client }: { name: string; client: string },
+    { name, channel, client }: Record<'name' | 'channel' | 'client', string>,
     events: SocketEvents,
   ) {
     try {
       const headers = {
         authorization: `Bearer ${requireToken(options?.token, 'REFUSED')}`,
         [HEADERS.name]: encodeHeader(clip(name, 200)),
+        [HEADERS.channel]: channel,
         [HEADERS.client]: client,
       }
       const tls = url.protocol === 'wss:' ? tlsFor(url, options?.tls) : {}

@@ -159,9 +159,11 @@ final class Acquisition<V> {
 
     private void hold(Store.Taken<V> taken, long token) {
         if (taken == null) return;
-        if (taken.from() != null)
+        if (taken.from() != null) {
             log.warn("Took " + what + " over from " + taken.from()
                     + ", which had not let go. What it had not saved is lost");
+            parts.troubles().report(Troubles.Kind.TAKEN, id, taken.from());
+        }
         var lease = new HeldLease<>(parts, key, id, token, taken.value());
         holdings.hold(id, lease);
         if (expectsMail) lease.mailbox.expectMail();

@@ -22,6 +22,8 @@ import java.util.logging.Level;
 final class HeldLease<V> extends Lease<V> {
     private static final long SOURCE_MS = 30_000;
     private static final long MAX_RETRY_MS = 4000;
+    /** A final save that keeps failing is reported again after this many tries, since the relay may have restarted. */
+    private static final int TRIES_PER_REPORT = 20;
 
     private enum State {
         HELD,
@@ -49,6 +51,7 @@ final class HeldLease<V> extends Lease<V> {
     private final Holdings<V> holdings;
     private final Workers workers;
     private final Log log;
+    private final Troubles troubles;
     private final long takeOverMs;
     private final Lane game;
     private final String key;
@@ -74,6 +77,7 @@ final class HeldLease<V> extends Lease<V> {
         holdings = parts.holdings();
         workers = parts.workers();
         log = parts.log();
+        troubles = parts.troubles();
         lane = game = parts.game();
         LeaseOptions<V> options = parts.options();
         takeOverMs = options.takeOverMs();
@@ -250,8 +254,11 @@ final class HeldLease<V> extends Lease<V> {
         if (state == State.ENDED) return;
         transactions.saveFinal(newest).whenComplete((isWritten, error) -> {
             if (error != null) retry(reason, began, failures, Log.causeOf(error));
-            else if (isWritten) end(reason);
-            else endUnsaved();
+            else if (!isWritten) endUnsaved();
+            else {
+                if (failures > 0) troubles.report(Troubles.Kind.SAVED, id, null);
+                end(reason);
+            }
         });
     }
 
@@ -259,6 +266,7 @@ final class HeldLease<V> extends Lease<V> {
     private void retry(Reason reason, long began, int failures, Throwable error) {
         failure = error;
         if (failures == 0) log.warn("The final save of " + what + " failed. Trying again", error);
+        if (failures % TRIES_PER_REPORT == 0) troubles.report(Troubles.Kind.FAILING, id, null);
         // A commit that may have landed is looked into at once, before a newcomer's take hides the evidence.
         if (failures == 0 && transactions.mayHaveCommitted) saveFinal(reason, began, 1);
         else if (holdings.isOutOfTime(takeOverMs)) endUnsaved();
@@ -289,6 +297,7 @@ final class HeldLease<V> extends Lease<V> {
         else {
             String lost = "Lost the lease of " + what + ", and with it all that was not saved";
             log.at(Level.SEVERE, reason == Reason.LOST ? lost : unsaved.getMessage());
+            troubles.report(reason == Reason.LOST ? Troubles.Kind.LOST : Troubles.Kind.UNKNOWN, id, null);
             released.completeExceptionally(unsaved);
         }
         ended.complete(new End(reason, unsaved == null ? null : failure));

@@ -46,7 +46,8 @@ public final class Keeper<V> {
         Lane game = HeldLease.laneOn(options.executor(), () -> false, workers, log);
         var postOffice = new PostOffice(member, options.name(), holdings, store, workers, this::expectMail);
         stopListening = member.watch(postOffice);
-        parts = new Parts<>(options, holdings, store, postOffice, workers, game, log);
+        parts = new Parts<>(
+                options, holdings, store, postOffice, new Troubles(member, options.name()), workers, game, log);
         watch = new Watch(parts);
     }
 

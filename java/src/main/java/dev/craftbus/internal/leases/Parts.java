@@ -14,6 +14,7 @@ record Parts<V>(
         Holdings<V> holdings,
         Store store,
         PostOffice postOffice,
+        Troubles troubles,
         Workers workers,
         Lane game,
         Log log) {}

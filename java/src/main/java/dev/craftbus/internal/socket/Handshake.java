@@ -78,6 +78,7 @@ public final class Handshake {
         request.put("Authorization", "Bearer " + token);
         request.put("craftbus-name", name.replace("+", "%20"));
         request.put("craftbus-client", dial.client());
+        request.put("craftbus-channel", dial.channel());
         return request;
     }
 
