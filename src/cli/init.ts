@@ -45,33 +45,32 @@ export function addInit(program: Command): void {
       'give one token to the servers whose ids match, such as "game-*"; may be repeated',
       collect,
     )
-    .option(
-      '--proxy-config <file>',
-      "take the servers from Velocity's, BungeeCord's or Gate's config, which is only read",
-    )
-    .option('--server <name=address>', 'add a backend; may be repeated', collect)
     .option('--service <name>', 'add a service with its own token; may be repeated (default: discord-bot)', collect)
     .option('--host <host>', 'where other machines reach this one. The link then has TLS (default: this machine only)')
     .option('--no-tls', 'with --host, leave the link without TLS, for a network that you trust')
     .option(
       '--first-port <port>',
-      `use free ports from here on, the link's last (default: ${FIRST_PORT}, link ${DEFAULT_LINK_PORT})`,
+      `use free ports from here on, the link's last (default: link ${DEFAULT_LINK_PORT}, backends ${FIRST_PORT})`,
     )
+    .addOption(configOption('the file to write'))
+    .option('--json', 'print JSON')
+    .optionsGroup('Only for StoneLib plugins that cannot be rebuilt (docs/relay.md):')
+    .option(
+      '--proxy-config <file>',
+      "take the servers from Velocity's, BungeeCord's or Gate's config, which is only read",
+    )
+    .option('--server <name=address>', 'add a backend; may be repeated', collect)
     .option('--allow-from <range>', "the proxy's IP address or range; may be repeated", collect)
     .option(
       '--gateway [server]',
       "keep StoneLib's relay, and pass only this server through (default: the first to try)",
     )
-    .addOption(configOption('the file to write'))
-    .option('--json', 'print JSON')
     .addHelpText(
       'after',
       examples(
         "init --fleet hub --fleet 'game-*'",
         "init --fleet '*' --host relay.example.com",
-        'init --channel myplugin:sync --proxy-config ../bungeecord/config.yml',
-        'init --channel myplugin:sync --proxy-config velocity.toml --gateway hub',
-        'init --channel myplugin:sync --server hub=hub:25565 --host craftbus --allow-from 172.18.0.0/16',
+        'init --channel myplugin:sync --proxy-config velocity.toml',
       ),
     )
     .action(run)
