@@ -4,9 +4,11 @@ import { BaseSequencer, type TestSpecification } from 'vitest/node'
 
 /** Those that need a broker, a database server, a browser or nginx. */
 const SERVICES = 'test/**/*.services.test.ts'
+/** They take half a minute of one core. */
+const SIMULATIONS = 'test/testing/simulation.test.ts'
 /** Files that take long for their size. They start first, so that a run does not end with one of them alone. */
 const SLOW =
-  /simulation|resume|relay-output|outbox|conversations|failover|deafness|example|package|git-url|readme|lease|mail|page|loss|permissions/
+  /simulation|resume|tokens|daemon|doctor|relay-output|outbox|conversations|failover|deafness|example|package|git-url|readme|lease|mail|page|loss|permissions/
 const shared = {
   testTimeout: 60_000,
   hookTimeout: 60_000,
@@ -38,9 +40,10 @@ export default defineConfig({
           ...local,
           name: 'core',
           include: ['test/**/*.test.ts'],
-          exclude: [SERVICES, 'test/interop', 'test/package'],
+          exclude: [SERVICES, SIMULATIONS, 'test/interop', 'test/package'],
         },
       },
+      { test: { ...local, name: 'simulation', include: [SIMULATIONS] } },
       { test: { ...local, name: 'services', include: [SERVICES] } },
       {
         test: {

@@ -72,13 +72,7 @@ test("the relay's terminal pairs, examines and says where the page is, and survi
   const { path, linkPort } = await writeConfig({ services, link: { private: true } })
   const relay = await spawnRelay(path)
   relay.child.stdin.write('pair a/b\noutbox install\n  Craftbus  PAIR Hub\ndoctor\npage\n')
-  const answers = [
-    'Cannot pair',
-    'needs an [outbox]',
-    'the server Hub',
-    'Nothing found',
-    `https://127.0.0.1:${linkPort}/`,
-  ]
+  const answers = ['Cannot pair', 'needs an [outbox]', 'the server Hub', 'No fault', `https://127.0.0.1:${linkPort}/`]
   for (const answer of answers) await relay.says(answer)
   await relay.says(settingsOf(path, 'Hub').fingerprint)
   for (const token of [ADMIN, tokenOf('all')]) expect(relay.output).not.toContain(token)

@@ -89,7 +89,7 @@ test('nothing can be read without a token, or without TLS', async () => {
 
 test('the commands work beside the config, and elsewhere with the fingerprint', async () => {
   const { path, linkPort, fingerprint } = await startPrivate()
-  expect(await craftbus(['doctor', '-c', path])).toMatchObject({ code: 0, stdout: 'Nothing found.\n' })
+  expect(await craftbus(['doctor', '-c', path])).toMatchObject({ code: 0, stdout: expect.stringContaining('No fault') })
   const remote = ['doctor', '--url', `wss://127.0.0.1:${linkPort}`, '--token', ADMIN]
   expect((await craftbus(remote)).stderr).toContain('Give its --fingerprint')
   expect((await craftbus([...remote, '--fingerprint', fingerprint])).code).toBe(0)

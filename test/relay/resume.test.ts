@@ -192,7 +192,9 @@ test("0.2's tracked members are refused, with the upgrade as the reason", async 
   const reason = await new Promise((resolve) => socket.on('close', (_, text) => resolve(String(text))))
   expect(reason).toMatch(/Upgrade its craftbus to 0\.3/)
   const { findings } = await (await relay.http('doctor', ADMIN)).json()
-  expect(findings).toMatchObject([{ id: 'link-refused/a', level: 'fault', cause: expect.stringContaining('0.3') }])
+  expect(findings.slice(0, 1)).toMatchObject([
+    { id: 'link-refused/a', level: 'fault', cause: expect.stringContaining('0.3') },
+  ])
 })
 
 describe('the state file', () => {

@@ -8,6 +8,8 @@ import { bytes } from './wire.ts'
 export async function rawLink(relay, section, headers = {}) {
   const socket = new WebSocket(relay.url, 'craftbus.v1', {
     headers: { authorization: `Bearer ${tokenOf(section)}`, ...headers },
+    // A mask of zeros spares both ends a pass over each flood.
+    generateMask() {},
   })
   onTestFinished(() => socket.terminate())
   const told = []

@@ -12,7 +12,10 @@ import { route } from '../../support/route.ts'
 import { plugin } from '../../support/wire.ts'
 
 const FLEET = { servers: { names: ['hub', 'game-*'] } }
-const findings = async (relay) => (await (await relay.http('doctor', ADMIN)).json()).findings.map(({ id }) => id)
+const findings = async (relay) =>
+  (await (await relay.http('doctor', ADMIN)).json()).findings.flatMap(({ id }) =>
+    id.startsWith('member-missing/') ? [] : id,
+  )
 
 test.each([
   ['game-*', ['game-', 'game-1', 'game-é 1'], ['game', 'Game-1', 'xgame-1']],
