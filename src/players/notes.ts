@@ -39,7 +39,7 @@ export function claimOf(row: Row, serverId: string): [id: string, Claim | undefi
 }
 
 /** There is always one part. Ages have no say in the cuts, as a copy may take parts from two sendings of a list. */
-export function inParts(rows: Iterable<Row>): Row[][] {
+export function rowsInParts(rows: Iterable<Row>): Row[][] {
   const parts: Row[][] = [[]]
   let characters = 0
   for (const row of rows) {

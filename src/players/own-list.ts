@@ -3,7 +3,7 @@ import { CraftbusError } from '../base/errors.ts'
 import type { MessageBus } from '../bus/message-bus.ts'
 import { type Claim, type Claims, idOf, type Player, playerOf } from './claims.ts'
 import { Gatherer } from './gatherer.ts'
-import { inParts, MAX_PLAYERS, type Note, PLAYERS, type Row, rowOf } from './notes.ts'
+import { MAX_PLAYERS, type Note, PLAYERS, type Row, rowOf, rowsInParts } from './notes.ts'
 
 /** A list with players repeats its version this often, which spares every other directory asking whether it still runs. */
 export const REPEAT_MS = 30_000
@@ -105,7 +105,7 @@ export class OwnList {
       return claim ? rowOf(claim) : [uuid]
     })
     this.#changed.clear()
-    for (const part of inParts(rows)) {
+    for (const part of rowsInParts(rows)) {
       this.#version++
       this.say({ op: 'change', rows: part })
     }
@@ -113,7 +113,7 @@ export class OwnList {
 
   #sendList(to: string | undefined): void {
     this.#flush()
-    const parts = inParts(Array.from(this.#own.values(), rowOf))
+    const parts = rowsInParts(Array.from(this.#own.values(), rowOf))
     for (const [part, rows] of parts.entries()) this.say({ op: 'list', rows, part, parts: parts.length }, to)
   }
 }

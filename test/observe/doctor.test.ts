@@ -172,7 +172,6 @@ test('a server that may link is no fault while it is stopped, or before the rela
   expect(await doctor(await startRelay(settings), '--proxy-config', velocity)).toEqual([
     'bypass/fleet',
     'note member-missing/limbo',
-    'note bypass/limbo',
     'note bypass/game-1',
   ])
 })

@@ -43,7 +43,7 @@ export function* checkProxyFile(facts: Facts): Generator<Finding> {
 
 /** An entry that does not point at the relay. A Unix socket has no `target`. */
 function* checkDirectEntry(facts: Facts, program: string, name: string, target?: Address): Generator<Finding> {
-  const { backends, services, linkNames = [] } = facts
+  const { backends, services, linkNames = [], missing = [] } = facts
   const meant = backends.find((backend) => backend.name === name || (target && reaches(target, backend.backend)))
   if (isLinked(facts, meant?.name ?? name) || (!meant && backends.some(({ gateway }) => gateway))) return
   const id = `bypass/${name}`
@@ -55,7 +55,7 @@ function* checkDirectEntry(facts: Facts, program: string, name: string, target?:
     const cause = `${entry} bypasses the relay, so that backend hears nothing from it.`
     yield { id, level: 'fault', cause, fix: `${repair}. If that is meant, add "${id}" to doctor.ignore.` }
     // Only a running relay lists its services, and knows who is linked.
-  } else if (services.length > 0) {
+  } else if (services.length > 0 && !missing.some((member) => member.name === name)) {
     const cause = `${entry} may link, but has no link now.`
     yield { id, level: 'note', cause, fix: "If that server is running, its plugin's log says why." }
   }

@@ -13,7 +13,7 @@ const SHARED = 'shared'
 const MAX_RESPONDS_LENGTH = 400
 
 /** What a heartbeat says of its run. */
-export interface Traits {
+export interface RunTraits {
   /** Others are expected under its id. */
   shared: boolean
   /** A relay speaks for it, and announces its losses and its death. */
@@ -37,7 +37,7 @@ export function numbered(run: Trailer, message: Message, size = encodedSize(mess
   return withTrailer(message, size, run)
 }
 
-export function heartbeat(run: Trailer, origin: string, { shared, relayed, responds }: Traits): Buffer {
+export function heartbeat(run: Trailer, origin: string, { shared, relayed, responds }: RunTraits): Buffer {
   const listed = JSON.stringify(responds ?? null).length <= MAX_RESPONDS_LENGTH ? responds : undefined
   const payload = relayed ? JSON.stringify({ shared, relayed, responds: listed }) : shared ? SHARED : ''
   return repeat(run, new Message(HEARTBEAT, origin, payload))
@@ -47,7 +47,7 @@ export function goodbye(run: Trailer, origin: string): Buffer {
   return repeat(run, new Message(GOODBYE, origin))
 }
 
-export function readTraits(payload: string): Traits {
+export function readTraits(payload: string): RunTraits {
   if (!payload.startsWith('{')) return { shared: payload === SHARED }
   try {
     const { shared, relayed, responds } = JSON.parse(payload)

@@ -1,7 +1,7 @@
 import type { Gap } from '../../message/gap.ts'
 import { GOODBYE, HEARTBEAT, RELAY_ORIGIN } from '../../message/reserved.ts'
 import type { Trailer } from '../../message/trailer.ts'
-import { readTraits, type Traits } from './numbering.ts'
+import { type RunTraits, readTraits } from './numbering.ts'
 import { Sequence } from './sequence.ts'
 
 export const CHECK_MS = 500
@@ -34,7 +34,7 @@ export interface Run {
   /** When a later run with the same server id was first heard, until this one is known to have outlived that. */
   succeededAt: number | undefined
   /** From its last heartbeat. */
-  traits: Traits | undefined
+  traits: RunTraits | undefined
   warned: boolean
 }
 

@@ -1,4 +1,4 @@
-import { type Outgoing, Quota } from './letter.ts'
+import { LetterQuota, type Outgoing } from './letter.ts'
 import type { MailChanges } from './table.ts'
 
 const MAX_POSTED = 10_000
@@ -7,7 +7,7 @@ const MAX_POSTED = 10_000
 export class Ledger {
   /** In order. A number stands for an applied letter. */
   readonly #entries: (number | Outgoing)[] = []
-  readonly #quota = new Quota(MAX_POSTED)
+  readonly #quota = new LetterQuota(MAX_POSTED)
   #saved = 0
 
   /** How many entries there have ever been. A snapshot notes it, and its save stores just those entries. */

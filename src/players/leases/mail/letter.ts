@@ -28,7 +28,7 @@ export function outgoing(key: string, payload: string, id: string = randomUUID()
 }
 
 /** Limits the letters that one queue keeps in memory. */
-export class Quota {
+export class LetterQuota {
   readonly #maxLetters: number
   #letters = 0
   #characters = 0

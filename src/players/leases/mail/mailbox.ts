@@ -3,7 +3,7 @@ import { CraftbusError, requireFunction } from '../../../base/errors.ts'
 import { guard, type Logger, log } from '../../../base/logger.ts'
 import { backoff, pause } from '../../../base/timing.ts'
 import type { Ledger } from './ledger.ts'
-import { type Letter, Quota } from './letter.ts'
+import { type Letter, LetterQuota } from './letter.ts'
 import { digestOf, type Listed } from './table.ts'
 
 /** Applies a letter to the lease's data before it returns, or returns false to leave the letter for later. */
@@ -38,7 +38,7 @@ export class Mailbox {
   readonly #lease: Addressee
   readonly #ledger: Ledger
   readonly #known = new Map<number, Known>()
-  readonly #quota = new Quota(MAX_KNOWN)
+  readonly #quota = new LetterQuota(MAX_KNOWN)
   #handler: MailHandler | undefined
   #state: 'idle' | 'in-round' | 'in-handler' = 'idle'
   /** Another round is wanted. */

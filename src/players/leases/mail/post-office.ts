@@ -5,7 +5,7 @@ import type { MessageBus } from '../../../bus/message-bus.ts'
 import { Message } from '../../../message/message.ts'
 import { typeOf } from '../questions.ts'
 import type { Store } from '../store.ts'
-import { type Outgoing, Quota } from './letter.ts'
+import { LetterQuota, type Outgoing } from './letter.ts'
 import type { MailChanges } from './table.ts'
 
 const MAX_WAITING = 100_000
@@ -25,7 +25,7 @@ export class PostOffice {
   readonly #stopListening: () => void
   /** One job at a time stores the first of these, which keeps their order and leaves the pool to the saves. */
   readonly #waiting: { letter: Outgoing; stored: Deferred<void> }[] = []
-  readonly #quota = new Quota(MAX_WAITING)
+  readonly #quota = new LetterQuota(MAX_WAITING)
   #storing: Promise<void> | undefined
   #pruning: Promise<void> | undefined
   #prunedAt = -Infinity
