@@ -43,6 +43,7 @@ admin-token = ${freshToken()}  # for the status page and the commands`,
       `[services.${fleet.section}]  # one token for many members
 token = ${freshToken()}  # or token-file, token-env
 names = ${tomlList(fleet.names)}  # the server ids that it may take; * stands for any text
+# A server that is named there in full is a fault in the doctor while it is not linked.
 # previous-token = "..."  # accepted too, while you roll out a new token`,
     ...services.map(
       (name) => `[services.${tomlKey(name)}]  # the name is the service's server id

@@ -1,4 +1,4 @@
-// A new user's first project, outside the checkout, made of the samples in the README and docs/java.md.
+// A new user's first project, outside the checkout, made of the samples in the README, docs/java.md and docs/api.md.
 import { execFileSync } from 'node:child_process'
 import { copyFileSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs'
 import { delimiter, dirname, join } from 'node:path'
@@ -38,7 +38,7 @@ async function startProject(plugin = '') {
   }
   write('pom.xml', sample('docs/java.md', 'xml', '<project>').replace('</plugins>', `${plugin}</plugins>`))
   write('src/main/java/Hub.java', sample('docs/java.md', 'java', 'class Hub'))
-  write('bot.mjs', sample('README.md', 'ts', 'discord-bot'))
+  write('bot.mjs', sample('docs/api.md', 'ts', 'discord-bot'))
   mkdirSync(join(cwd, 'node_modules'))
   symlinkSync(inCheckout(''), join(cwd, 'node_modules/craftbus'))
   const lines = sample('README.md', 'java', 'MessageBus bus')

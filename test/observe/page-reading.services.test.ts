@@ -17,6 +17,8 @@ test('what is open and has the focus stays so, and in its place, while members r
   const relay = await startRelay({ services: FLEET })
   for (const id of numbers(6, 'game-')) await refused(relay, id)
   const page = await livePage(relay, await openContext({ viewport: { ...PHONE.viewport, height: 600 } }))
+  // Chromium keeps the reader's place by itself, and not every browser does.
+  await page.evaluate(() => document.body.style.setProperty('overflow-anchor', 'none'))
   await page.getByText('5 more like it').click()
   for (const key of ['Tab', 'Tab', 'Enter']) await page.keyboard.press(key)
   const opened = page.locator('.alike details[open]')

@@ -195,6 +195,7 @@ describe.each([
     const { changes } = await install(db, tables)
     if (source === 'install') expect(changes).toEqual([])
     expect(await rowsOf(db, `INSERT INTO ${table} VALUES (7)`)).toEqual(['7'])
+    expect((await install(db, [{ ...tables[0], type: 'other' }])).warnings).toEqual([])
     await (await installerFor(db, tables)).remove(() => {})
     expect(await db.triggers()).toEqual([])
   })
