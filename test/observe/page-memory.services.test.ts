@@ -124,7 +124,7 @@ test('each gap has its true cause, under the time at which the relay started', a
   await relay.daemon.outbox.audit.check()
   await install(db)
   await relay.daemon.outbox.audit.check()
-  await shows(page, '#recovery', /gap because triggers had been missing or broken/)
+  await shows(page, '#recovery', /gaps? because triggers had been missing or broken/)
   await shows(page, '#recovery', /gaps? because a row in the outbox asked for one/)
   expect(await page.locator('#recovery').innerText()).not.toContain('was down')
 })

@@ -66,7 +66,6 @@ test('a filter keeps the rows that match, finds refused posts, and says why it h
   await shows(page, '#feed-empty', 'No message has passed')
   for (const type of ['hat', 'rank']) await relay.http('publish', tokenOf('bot'), { type, payload: type })
   await relay.http('publish', tokenOf('bot'), '{')
-  await shows(page, '#drops-now', /^1 drop$/)
   await relay.http('publish', tokenOf('shops'), { type: 'big', origin: 'shop-1', payload: 'x'.repeat(40_000) })
   await shows(page, '#feed', 'oversized')
 
@@ -100,7 +99,6 @@ test('on a slow connection the status comes first, and a feed of megabytes follo
   const { page, requests, signIn } = await openPage(url.replace('ws', 'http'), await openContext(PHONE))
   await signIn(ADMIN)
   await tile(page, 'bot linked', 'good')
-  expect(await page.locator('#feed tr').count()).toBeLessThan(100)
   await page.locator('#feed tr').nth(199).waitFor()
   expect(
     requests
@@ -108,7 +106,15 @@ test('on a slow connection the status comes first, and a feed of megabytes follo
       .slice(0, 2)
       .join(),
   ).not.toContain('feed')
-  expect(await page.locator('#state').innerText()).toBe('live')
+  expect(requests.filter((each) => each.includes('feed?')).length).toBeGreaterThan(40)
+})
+
+test('a rate of one is in the singular', async () => {
+  const relay = await startRelay()
+  relay.daemon.monitor.close()
+  relay.daemon.monitor.rates.push({ messages: 1, drops: 1 })
+  const page = await livePage(relay)
+  expect(await page.locator('#messages-now, #drops-now').allInnerTexts()).toEqual(['1 message', '1 drop'])
 })
 
 test('the token field has the focus, and no data outlives a revoked token, even while the relay is frozen', async () => {

@@ -200,6 +200,8 @@ test('the example stays up with traffic and no fault, and prints how to open its
   const { page, signIn } = await openPage(/http:\S+/.exec(example.output)[0])
   await signIn(/run: (\S+)/.exec(example.output)[1])
   await page.locator('#feed tr', { hasText: 'selection-changed' }).nth(3).waitFor()
+  // The relay that the story killed keeps its turn at the outbox for some seconds.
+  await tile(page, 'outbox reader', 'good')
   expect(await page.locator('#findings .fault, .node.bad').allInnerTexts()).toEqual([])
   example.child.kill('SIGINT')
   expect(await example.exited).toBe(0)
