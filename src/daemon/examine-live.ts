@@ -109,7 +109,7 @@ function missingOf(relay: RelayParts, isHere: (name: string) => boolean): NonNul
   const wouldBeSeen = Date.now() - monitor.startedAt > SETTLE_MS && !bridge
   return links.services.all().flatMap(({ config: section, members }) =>
     (section.publishOnly ? [] : links.services.namesOf(section))
-      .filter((name) => !isKnown(name) && !members.get(name)?.links && members.get(name)?.lastUse?.by !== 'http')
+      .filter((name) => !isKnown(name) && !members.get(name)?.links && !members.get(name)?.lastUse)
       // A section with no list of names may be a store or a job, which calls only now and then.
       .map((name) => ({ name, isExpected: wouldBeSeen && section.names !== undefined })),
   )

@@ -1,7 +1,7 @@
 // What the operator can still see of a sender that the relay turns away.
 
 import { expect, test } from 'vitest'
-import { until, watchedBus } from '../support/basics.ts'
+import { CHANNEL, until, watchedBus } from '../support/basics.ts'
 import { rawLink } from '../support/raw-link.ts'
 import { startRelay } from '../support/relay.ts'
 import { statusOf } from '../support/watching.ts'
@@ -37,4 +37,13 @@ test('a client of 0.3 does not say its channel, so both causes of an early end a
   expect((await statusOf(relay)).findings).toMatchObject([
     { level: 'fault', cause: expect.stringMatching(/was cut before it had subscribed, or .* needs its channel named/) },
   ])
+})
+
+test('a job that only publishes over a link is not missing afterwards, and a bus that was cut off at once is', async () => {
+  const relay = await startRelay({ services: ['job', 'hub'] })
+  ;(await rawLink(relay, 'job')).socket.close()
+  ;(await rawLink(relay, 'hub', { 'craftbus-client': 'one', 'craftbus-channel': CHANNEL })).socket.terminate()
+  await until(() => relay.daemon.core.events.list('link-closed').length === 2)
+  const ids = (await statusOf(relay)).findings.map(({ id }) => id)
+  expect(ids.filter((id) => id.startsWith('member-missing'))).toEqual(['member-missing/hub'])
 })

@@ -158,14 +158,15 @@ export class LinkEdge {
   }
 
   #closed(connection: MemberConnection, ending: Ending): void {
-    const { member, address } = connection.caller
+    const { member, address, client } = connection.caller
     const { name } = member
     const fault = ending.kind === 'routine' || ending.kind === 'closed' ? undefined : ending.reason
     const others = this.#named(name).filter((link) => link.connection !== connection)
     if (others.length > 0) this.#links.set(name, others)
     else this.#links.delete(name)
     member.links--
-    member.lastUse = { by: 'link', at: performance.now() }
+    // A link with no client id may only have published. Any other was of no use unless it subscribed.
+    if (connection.hasSubscribed || !client) member.lastUse = { by: 'link', at: performance.now() }
     const { events } = this.#relay
     events.add(
       'link-closed',
