@@ -10,6 +10,7 @@ const DUTY = 20
 const MAX_SLOWED_MS = 2000
 /** One slow read is more likely this process's fault than the database's. */
 const SAMPLES = 3
+const MANY_ROWS = 16
 const NOTICEABLE_MS = 250
 const KEEP_ALIVE_MS = 1000
 
@@ -25,8 +26,10 @@ export class PollCost {
     this.#roundTripMs = roundTripMs
   }
 
-  add(readMs: number): void {
-    this.#recent = [...this.#recent.slice(1), readMs - this.#roundTripMs]
+  /** A read of many rows may be slow for their sake, so it can only lower the cost. It must, since slow polls find many. */
+  add(readMs: number, rows: number): void {
+    const ms = Math.min(readMs - this.#roundTripMs, ...(rows < MANY_ROWS ? [] : this.#recent))
+    this.#recent = [...this.#recent.slice(1), ms]
     if (this.intervalMs < NOTICEABLE_MS || performance.now() - this.#loggedAt < RECENT_MS) return
     this.#loggedAt = performance.now()
     const cause = 'as it does while a backup or a long transaction is open'

@@ -72,7 +72,7 @@ export class OutboxReader {
     this.#speaker.syncChannels()
     const readAt = performance.now()
     const { rows, loss } = await this.#table.read(this.#batch)
-    if (rows.length < BATCH.min) cost.add(performance.now() - readAt)
+    cost.add(performance.now() - readAt, rows.length)
     if (loss) {
       log(logger, 'warn', `${loss}, so the outbox announces a gap`)
       for (const channel of relay.channels.values()) channel.gap({ reason: 'announced' }, { cause: 'outbox' })
