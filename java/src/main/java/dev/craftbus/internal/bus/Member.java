@@ -176,10 +176,6 @@ public final class Member {
                 .orElseGet(() -> new Writes.Write(() -> {}, () -> attempt(announcement)));
     }
 
-    public boolean registered() {
-        return active().isPresent();
-    }
-
     private Optional<Registration> active() {
         return Optional.ofNullable(latest).filter(Registration::active);
     }

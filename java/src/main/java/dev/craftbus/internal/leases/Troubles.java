@@ -17,7 +17,7 @@ record Troubles(Member member, String name) {
 
     /** {@code from} is the server that the lease was taken from, or null. */
     void report(Kind what, String id, String from) {
-        if (!member.registered()) return;
+        if (!member.isRegistered()) return;
         var trouble = new JsonObject();
         trouble.addProperty("what", what.name().toLowerCase(Locale.ROOT));
         trouble.addProperty("key", id);
