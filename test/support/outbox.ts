@@ -254,4 +254,17 @@ export function outboxContract(open) {
     expect(far.gaps).toEqual([{ reason: 'announced' }])
     expect([far.heard, near.heard]).toEqual([['after'], numbers(20)])
   })
+
+  test('a relay that starts right after one was killed does not blame a second relay', async () => {
+    const db = await open()
+    await createOutbox(db)
+    const config = await writeConfig(settingsFor(db))
+    const killed = await spawnRelay(config.path)
+    await isRole(config, 'reader')
+    killed.child.kill('SIGKILL')
+    await killed.exited
+    const next = await spawnRelay(config.path)
+    await next.says('Reading the outbox')
+    expect(next.output).not.toContain('another relay')
+  })
 }

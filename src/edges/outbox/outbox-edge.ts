@@ -9,7 +9,7 @@ import { Joins } from './joins.ts'
 import { rest } from './polling.ts'
 import { OutboxReader } from './reader.ts'
 import { Rejections } from './rejections.ts'
-import type { OutboxDatabase, OutboxTable } from './table.ts'
+import { type OutboxDatabase, type OutboxTable, TURN_SECONDS } from './table.ts'
 import type { Watch } from './watch.ts'
 
 const MAX_RETRY_MS = 2000
@@ -23,6 +23,8 @@ const STALLED_MS = 3000
 const WATCH_MS = 250
 /** A standby cannot know since when the other relay has been reading. This is longer than a deaf cache trusts a value. */
 const UNHEARD_MS = 60_000
+/** A killed relay's turn has run out by now, so a turn that lasts longer belongs to a living relay. */
+const DEAD_TURN_MS = (TURN_SECONDS + 1) * 1000
 
 type Role = 'connecting' | 'reader' | 'standby' | 'down'
 
@@ -120,13 +122,16 @@ export class OutboxEdge {
   }
 
   async #standBy(table: OutboxTable, stop: AbortSignal): Promise<void> {
+    const began = performance.now()
     let countedAt = -Infinity
     while (!stop.aborted && !(await table.takeTurn()) && !stop.aborted) {
       if (this.#settings.hasBroker()) this.#rejoin()
       else this.#lastReader = 'another-unheard'
       this.#heardUntil = this.#answeredAt = performance.now()
       this.#reportLag()
-      if (performance.now() - countedAt >= STANDBY_COUNT_MS) {
+      // With no broker, standing by is reported as a fault, so first make sure that the other relay lives.
+      const isStandby = this.#settings.hasBroker() || performance.now() - began > DEAD_TURN_MS
+      if (isStandby && performance.now() - countedAt >= STANDBY_COUNT_MS) {
         this.backlog = await table.count()
         countedAt = performance.now()
         this.#become('standby')
@@ -174,8 +179,9 @@ export class OutboxEdge {
 
   #reportLag(): void {
     const lag = Math.round(performance.now() - this.#heardUntil)
+    const unheard = { cause: this.role === 'standby' ? 'standby' : 'outbox', ms: UNHEARD_MS }
     for (const channel of this.#relay.channels.values()) {
-      channel.setDeaf('standby', this.#lastReader === 'another-unheard' ? [{ cause: 'standby', ms: UNHEARD_MS }] : [])
+      channel.setDeaf('standby', this.#lastReader === 'another-unheard' ? [unheard] : [])
       channel.setDeaf('outbox', lag > BEHIND_MS ? [{ cause: 'outbox', ms: lag }] : [])
     }
   }
