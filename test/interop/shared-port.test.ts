@@ -132,6 +132,19 @@ test('a caller that sends more than a frozen relay reads is slowed down, and the
   expect(socket.destroyed).toBe(false)
 })
 
+test('past 256 callers that do not read what the relay sends, the proxy hangs up on the surplus', async () => {
+  const ends = { opened: 0, closed: 0 }
+  const relay = await serve((socket) => {
+    ends.opened++
+    socket.on('close', () => ends.closed++).resume()
+    socket.write(Buffer.alloc(600_000))
+  })
+  const proxy = await startProxy(relay, ['stand-in'])
+  for (const _ of numbers(260)) dial(proxy.port).write('\x16\x03')
+  await until(() => ends.closed >= 4)
+  expect(ends).toEqual({ opened: 260, closed: 4 })
+})
+
 test('a restart of the proxy under traffic loses no message', async () => {
   const proxy = await startProxy(await freePort())
   await proxy.ready()

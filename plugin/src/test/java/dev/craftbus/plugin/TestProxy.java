@@ -7,6 +7,7 @@ import io.netty.channel.ChannelFuture;
 import io.netty.channel.ChannelHandlerContext;
 import io.netty.channel.ChannelInboundHandlerAdapter;
 import io.netty.channel.ChannelInitializer;
+import io.netty.channel.ChannelOption;
 import io.netty.channel.MultiThreadIoEventLoopGroup;
 import io.netty.channel.nio.NioIoHandler;
 import io.netty.channel.socket.nio.NioServerSocketChannel;
@@ -22,6 +23,7 @@ import java.util.Scanner;
  * A proxy on real Netty that passes each player to one backend. Its arguments are its folder, its port, the backend's
  * port, and any of:
  * "before" to sort connections as on BungeeCord, "header" for the PROXY protocol, and "old" for a port that cannot be shared.
+ * With "stand-in", links go to the backend's port in place of the relay's, and callers' sockets have small buffers.
  */
 public final class TestProxy {
     private static SharedPort shared;
@@ -34,7 +36,8 @@ public final class TestProxy {
         Log log = (level, line) -> System.out.println(level + " " + line);
         Supervisor supervisor = InProxy.start(Path.of(arguments[0]), log, port -> {
             if (words.contains("old")) throw new NoSuchFieldException("cm");
-            shared = port;
+            var standIn = new InetSocketAddress("127.0.0.1", Integer.parseInt(arguments[2]));
+            shared = words.contains("stand-in") ? new SharedPort(() -> standIn) : port;
             return address;
         });
         new ServerBootstrap()
@@ -43,6 +46,7 @@ public final class TestProxy {
                 .childHandler(new ChannelInitializer<>() {
                     @Override
                     protected void initChannel(Channel connection) {
+                        if (words.contains("stand-in")) connection.config().setOption(ChannelOption.SO_SNDBUF, 4096);
                         if (words.contains("before")) {
                             shared.sortBeforeSetUp(connection, player -> setUp(player, words));
                             return;
