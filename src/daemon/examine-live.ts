@@ -51,7 +51,7 @@ export async function examineLive(relay: RelayParts, probe: (backend: Backend) =
     missing: missingOf(relay, isHere),
     departures: relay.history.departures(isHere),
     leaseReports: leaseReports(relay.core.events),
-    services: membersOf(relay).map(({ name, links }) => ({ name, linked: links > 0 })),
+    services: membersOf(relay, present).map(({ name, links }) => ({ name, linked: links > 0 })),
     broker: bridge && {
       down: !bridge.connected,
       malformed: monitor.of(bridge).recently('malformed'),
@@ -84,7 +84,7 @@ function trafficOf(backend: Backend, monitor: Monitor): NonNullable<BackendFacts
 }
 
 /** By name, the channels that it is on. A member that has moved to another relay is here too. */
-function presentOn({ core }: RelayParts): Map<string, string[]> {
+export function presentOn({ core }: RelayParts): Map<string, string[]> {
   const present = new Map<string, string[]>()
   for (const { name: channel, sessions } of core.channels.values())
     for (const name of sessions.names())
@@ -130,11 +130,10 @@ export function outboxOf({ outbox }: RelayParts): OutboxStatus | undefined {
   }
 }
 
-/** Each name that is linked or has lately used HTTP. A section with none stands for itself. */
-export function membersOf(relay: RelayParts): ServiceStatus[] {
-  const channels = presentOn(relay)
+/** Each name that is linked or has lately used HTTP. A section with none stands for itself. `channels` is from `presentOn`. */
+export function membersOf({ links }: RelayParts, channels: Map<string, string[]>): ServiceStatus[] {
   const now = performance.now()
-  return relay.links.services.all().flatMap(({ config, members }): ServiceStatus[] => {
+  return links.services.all().flatMap(({ config, members }): ServiceStatus[] => {
     const fleet = config.names && config.name
     const all = [...members.values()].map(({ name, links, lastUse }) => ({
       name,

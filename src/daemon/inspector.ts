@@ -6,7 +6,7 @@ import { diagnose } from '../observe/doctor.ts'
 import type { Facts } from '../observe/facts.ts'
 import type { Gauges } from '../observe/metrics.ts'
 import type { BackendStatus, Status } from '../observe/report.ts'
-import { examineLive, membersOf, outboxOf } from './examine-live.ts'
+import { examineLive, membersOf, outboxOf, presentOn } from './examine-live.ts'
 import type { RelayParts } from './parts.ts'
 import { Prober } from './prober.ts'
 
@@ -49,7 +49,7 @@ export class Inspector {
       return result ?? {}
     })
     const { backends, broker, outbox, deaf } = this.gauges()
-    const members = new Map(membersOf(this.#relay).map((member) => [member.name, member]))
+    const members = new Map(membersOf(this.#relay, presentOn(this.#relay)).map((member) => [member.name, member]))
     const servers = new Set(backends.map(({ name }) => name))
     const listening = new Map(facts.backends.map(({ name, live }) => [name, live?.listening ?? []]))
     const channelsOf = (name: string): string[] => [

@@ -5,7 +5,7 @@ import type { GapCause } from './edge.ts'
 import type { Parting } from './session.ts'
 
 /** A departure with no goodbye. `endedAt` is when the link ended, by the relay's clock. A crash came soon after a start. */
-export interface Death {
+interface Death {
   key: string
   how: 'closed' | 'silent'
   at: number

@@ -1,7 +1,8 @@
 // Game servers with leases, each in its own process, and the relay and database that they share.
 import { createConnection } from 'mysql2/promise'
 import { onTestFinished } from 'vitest'
-import { ADMIN, launch, spawnRelay, tokenOf, writeConfig } from '../support/relay.ts'
+import { launch, spawnRelay, tokenOf, writeConfig } from '../support/relay.ts'
+import { statusOf } from '../support/watching.ts'
 import { javaServer, LEASE_TABLES, nodeServer, talkTo } from './lease-process.ts'
 
 async function startServer([command, args]) {
@@ -17,7 +18,7 @@ export async function startLeaseServers(kind = 'lease') {
   const link = [config.url, tokenOf('fleet')]
   return {
     url: config.url,
-    status: async () => (await config.http('status', ADMIN)).json(),
+    status: () => statusOf(config),
     relay,
     restartRelay: () => spawnRelay(config.path),
     java: (args, jar = undefined) => startServer(javaServer([...link, ...args], jar, kind)),

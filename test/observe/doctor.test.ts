@@ -8,7 +8,8 @@ import { CHANNEL, freePort, member, numbers, tempDir, until } from '../support/b
 import { craftbus } from '../support/command.ts'
 import { joinPlayer, startBackend, startServer } from '../support/minecraft.ts'
 import { dial, LOGIN_START, rawBackend, rawJoin } from '../support/raw.ts'
-import { ADMIN, startRelay, writeConfig } from '../support/relay.ts'
+import { startRelay, writeConfig } from '../support/relay.ts'
+import { statusOf } from '../support/watching.ts'
 import { bytes, handshake, plugin, text } from '../support/wire.ts'
 
 /** The ids of the findings, with `note ` before those that are no fault. */
@@ -283,7 +284,7 @@ test.each([
   server.on('connection', answer)
   const relay = await startRelay({ servers: { hub: port } })
   expect(await doctor(relay)).toEqual(['note no-status/hub', 'note no-carrier/hub'])
-  expect((await (await relay.http('status', ADMIN)).json()).backends[0].condition).toBe('no-status')
+  expect((await statusOf(relay)).backends[0].condition).toBe('no-status')
 })
 
 test.each([

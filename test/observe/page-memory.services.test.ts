@@ -1,7 +1,7 @@
 // What the page and the doctor still know of a fault, when the operator looks later.
 import { beforeAll, expect, test } from 'vitest'
 import { relayLink } from '../../src/index.ts'
-import { CHANNEL, member, numbers, until, watchedBus } from '../support/basics.ts'
+import { CHANNEL, member, numbers, until } from '../support/basics.ts'
 import { livePage, problem, shows, startBrowser, tile } from '../support/browser.ts'
 import { craftbus } from '../support/command.ts'
 import { openSqlite as openLeaseDatabase } from '../support/lease-databases.ts'
@@ -11,15 +11,13 @@ import { install, watched, withSelections } from '../support/outbox-install.ts'
 import { rawLink } from '../support/raw-link.ts'
 import { startRelay, tokenOf } from '../support/relay.ts'
 import { route } from '../support/route.ts'
-import { faultsOf, metricsOf, minutesLater, mortal, statusOf } from '../support/watching.ts'
+import { faultsOf, linkWithWrongToken, metricsOf, minutesLater, mortal, statusOf } from '../support/watching.ts'
 
 beforeAll(startBrowser)
 
 const FLEET = { servers: { names: ['game-*'] } }
 const UUID = '069a79f4-44e9-4726-a5be-fca90e38aaf5'
 const search = (page, text) => page.getByLabel('Search the network').fill(text)
-const refused = (relay, token, id) =>
-  expect(watchedBus(relayLink(relay.url, { token }), id).bus.register()).rejects.toThrow()
 
 test('a name in the config is missing until it links or posts, and then its tile has its channels', async () => {
   const relay = await startRelay({
@@ -42,7 +40,7 @@ test('a name in the config is missing until it links or posts, and then its tile
 
 test('a refusal stays until that name links, however many strangers call, and its tile then says linked', async () => {
   const relay = await startRelay({ services: { servers: { names: ['hub', 'game-*'] }, store: { types: ['t'] } } })
-  for (const name of ['hub', 'game-1']) await refused(relay, 'wrong', name)
+  for (const name of ['hub', 'game-1']) await linkWithWrongToken(relay, name)
   await relay.http('publish', tokenOf('store'), { type: 't', payload: 'x'.repeat(40_000) })
   const call = (name, authorization) => rawLink(relay, '', { 'craftbus-name': name, authorization }).catch(() => {})
   await Promise.all(numbers(300).map((name) => call(name, '')))
@@ -51,7 +49,7 @@ test('a refusal stays until that name links, however many strangers call, and it
   const page = await livePage(relay)
   await shows(page, '#findings', /game-1 at 127.0.0.1 failed to link 1 time, last 11 min ago. The token matches no/)
 
-  await refused(relay, 'wrong', 'game-1')
+  await linkWithWrongToken(relay, 'game-1')
   await relay.fleet('servers', 'game-1')
   await tile(page, 'game-1 linked', 'good')
   await Promise.all(numbers(300).map((name) => call(name, 'Bearer wrong')))

@@ -1,21 +1,19 @@
 // The page under its reader's hands.
 import { beforeAll, expect, test } from 'vitest'
-import { relayLink } from '../../src/index.ts'
-import { numbers, until, watchedBus } from '../support/basics.ts'
+import { numbers, until } from '../support/basics.ts'
 import { addressOf, livePage, openContext, openPage, PHONE, shows, startBrowser, tile } from '../support/browser.ts'
 import { ADMIN, slowPath, startRelay, tokenOf } from '../support/relay.ts'
+import { linkWithWrongToken } from '../support/watching.ts'
 
 beforeAll(startBrowser)
 
 const FLEET = { servers: { names: ['game-*'] } }
-const refused = (relay, id) =>
-  expect(watchedBus(relayLink(relay.url, { token: 'wrong' }), id).bus.register()).rejects.toThrow()
 const focused = (page) => page.evaluate(() => document.activeElement.id || document.activeElement.textContent)
 const topOf = async (locator) => Math.round((await locator.boundingBox()).y)
 
 test('what is open and has the focus stays so, and in its place, while members retry and others fail', async () => {
   const relay = await startRelay({ services: FLEET })
-  for (const id of numbers(6, 'game-')) await refused(relay, id)
+  for (const id of numbers(6, 'game-')) await linkWithWrongToken(relay, id)
   const page = await livePage(relay, await openContext({ viewport: { ...PHONE.viewport, height: 600 } }))
   // Chromium keeps the reader's place by itself, and not every browser does.
   await page.evaluate(() => document.body.style.setProperty('overflow-anchor', 'none'))
@@ -25,7 +23,7 @@ test('what is open and has the focus stays so, and in its place, while members r
   const [title, top] = [await focused(page), await topOf(opened)]
   expect(title).toBe('link-refused/game-3')
 
-  for (const id of [...numbers(12, 'game-'), 'game-3']) await refused(relay, id)
+  for (const id of [...numbers(12, 'game-'), 'game-3']) await linkWithWrongToken(relay, id)
   await shows(page, '.alike details[open]', 'failed to link 3 times')
   await page.getByText('11 more like it').waitFor()
   expect([await focused(page), await opened.isVisible()]).toEqual([title, true])
@@ -34,12 +32,12 @@ test('what is open and has the focus stays so, and in its place, while members r
 
 test('selected text stays selected while it changes, and after its fault is over', async () => {
   const relay = await startRelay({ services: FLEET })
-  for (const id of ['game-1', 'game-2']) await refused(relay, id)
+  for (const id of ['game-1', 'game-2']) await linkWithWrongToken(relay, id)
   const page = await livePage(relay)
   const selected = () => page.evaluate(() => String(getSelection()))
   await page.getByText('game-1 at 127.0.0.1').selectText()
   const text = await selected()
-  for (const id of ['game-1', 'game-2']) await refused(relay, id)
+  for (const id of ['game-1', 'game-2']) await linkWithWrongToken(relay, id)
   await shows(page, '#findings', /game-2 .* 2 times/)
   expect(await selected()).toBe(text)
 

@@ -7,7 +7,8 @@ import { expect, onTestFinished, test } from 'vitest'
 import { relayLink, SyncedCache } from '../../src/index.ts'
 import { CHANNEL, member, numbers, tempDir, until } from './basics.ts'
 import { craftbus, outboxSql } from './command.ts'
-import { ADMIN, spawnRelay, startRelay, tokenOf, writeConfig } from './relay.ts'
+import { spawnRelay, startRelay, tokenOf, writeConfig } from './relay.ts'
+import { statusOf } from './watching.ts'
 
 export const INSERT = 'INSERT INTO craftbus_outbox (channel, type, payload) VALUES (?, ?, ?)'
 export const settingsFor = ({ url }, outbox = {}) => ({
@@ -20,7 +21,7 @@ export async function createOutbox(db, ...args) {
 }
 
 export const triggerFor = (table, key, type = 't') => ['--table', table, '--key', key, '--type', type]
-export const outboxOf = async (relay) => (await (await relay.http('status', ADMIN)).json()).outbox
+export const outboxOf = async (relay) => (await statusOf(relay)).outbox
 export const isDeaf = ({ bus }, type = 't') => bus.heardUntil(type) <= performance.now()
 export const isRole = (relay, role) => until(async () => (await outboxOf(relay)).role === role)
 export const drained = ({ run, path }) =>

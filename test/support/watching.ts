@@ -1,6 +1,7 @@
 // What an operator can ask a relay, and the members that give it something to tell.
-import { vi } from 'vitest'
-import { CHANNEL, until } from './basics.ts'
+import { expect, vi } from 'vitest'
+import { relayLink } from '../../src/index.ts'
+import { CHANNEL, until, watchedBus } from './basics.ts'
 import { rawLink } from './raw-link.ts'
 import { ADMIN } from './relay.ts'
 
@@ -8,6 +9,9 @@ export const statusOf = async (relay) => (await relay.http('status', ADMIN)).jso
 export const metricsOf = async (relay) => (await (await relay.http('metrics')).text()).split('\n')
 export const faultsOf = async (relay) =>
   (await statusOf(relay)).findings.flatMap(({ id, level }) => (level === 'fault' ? id : [])).sort()
+
+export const linkWithWrongToken = (relay, id) =>
+  expect(watchedBus(relayLink(relay.url, { token: 'wrong' }), id).bus.register()).rejects.toThrow()
 
 /** `die` ends its connection as the kernel does for a killed process. */
 export async function mortal(relay, name, resume = {}) {

@@ -52,6 +52,11 @@ export function admit(relay: Relay, from: Publisher, { channel, data, message, s
   return typeof opened === 'string' ? refuse(relay, envelope, 'not-allowed', opened) : envelope
 }
 
+/** Tells the doctor of a message or a subscription that was turned away. */
+export function noteRefusal({ events }: Relay, refusal: Events['message-refused']): void {
+  events.add('message-refused', [refusal.reason, refusal.section, refusal.name].join('\n'), refusal, 'minutes')
+}
+
 /** Counts and logs a message that is turned away. */
 export function refuse(
   relay: Relay,
@@ -61,8 +66,7 @@ export function refuse(
 ): Refusal {
   const { channel, from, label } = envelope
   const { name, group: section } = from
-  if (section)
-    relay.events.add('message-refused', [reason, section, name].join('\n'), { section, name, reason }, 'minutes')
+  if (section) noteRefusal(relay, { section, name, reason })
   relay.log.warn(`${reason} ${section ?? name}`, `Dropped a message on ${channel}: ${CAUSES[reason](name)}`)
   relay.observers.tell((observer) => observer.settled?.(envelope, { to: from, outcome: reason }))
   return { reason, message, type: label && innerType(label.message) }

@@ -1,7 +1,7 @@
 // Why a link did not get onto the bus, as the event log keeps it for the doctor.
 import { clip } from '../../base/text.ts'
 import { ANY_CHANNEL, allowsChannel } from '../../message/channel.ts'
-import type { EventLog, Events } from '../../relay/event-log.ts'
+import type { EventLog, Events, Keep } from '../../relay/event-log.ts'
 import type { Caller, Ending } from './member-connection.ts'
 import type { Services } from './services.ts'
 
@@ -14,12 +14,14 @@ function subjectOf({ kind, name, address }: Omit<LinkRefusal, 'reason'>): string
 }
 
 /** A refusal that has a name is kept until that name links. */
+function keepOf({ kind, name }: LinkRefusal, services: Services): Keep {
+  if (kind !== 'refused' || name === undefined) return 'minutes'
+  return services.isNamed(name) ? 'named' : 'lasting'
+}
+
 export function logRefusal(events: EventLog, services: Services, given: LinkRefusal): void {
-  const name = given.name && clip(given.name, 64)
-  const refusal = { ...given, name }
-  if (refusal.kind !== 'refused' || name === undefined)
-    events.add('link-refused', subjectOf(refusal), refusal, 'minutes')
-  else events.add('link-refused', subjectOf(refusal), refusal, services.isNamed(name) ? 'named' : 'lasting')
+  const refusal = { ...given, name: given.name && clip(given.name, 64) }
+  events.add('link-refused', subjectOf(refusal), refusal, keepOf(refusal, services))
 }
 
 export function resolveRefusals(events: EventLog, { member, address, client }: Caller): void {

@@ -10,7 +10,7 @@ import type { Reader, Wire } from '../../relay/reader.ts'
 import type { Relay } from '../../relay/relay.ts'
 import type { Parting, Traits } from '../../relay/session.ts'
 import { describe, subscribe, unsubscribe } from '../../relay/subscribe.ts'
-import { admit, type Refusal, refuse } from './admission.ts'
+import { admit, noteRefusal, type Refusal, refuse } from './admission.ts'
 import { linkPublish } from './link-publish.ts'
 import type { LinkedMember } from './linked-member.ts'
 
@@ -214,8 +214,7 @@ export class MemberConnection implements Wire {
     const isAllowed = allowsChannel(grant.channels, request.channel) && !badChannel(request.channel)
     const channel = isAllowed ? relay.open(request.channel) : 'it asked for a channel that it may not use'
     if (typeof channel === 'string') {
-      const reason = 'not-allowed'
-      relay.events.add('message-refused', [reason, section, name].join('\n'), { section, name, reason }, 'minutes')
+      noteRefusal(relay, { section, name, reason: 'not-allowed' })
       return void this.end(channel, 'fault')
     }
     this.#unsubscribe(channel.name, 'closed')

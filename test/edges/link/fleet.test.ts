@@ -9,6 +9,7 @@ import { rawBackend, rawJoin } from '../../support/raw.ts'
 import { rawLink } from '../../support/raw-link.ts'
 import { ADMIN, startRelay, tokenOf } from '../../support/relay.ts'
 import { route } from '../../support/route.ts'
+import { statusOf } from '../../support/watching.ts'
 import { plugin } from '../../support/wire.ts'
 
 const FLEET = { servers: { names: ['hub', 'game-*'] } }
@@ -187,7 +188,7 @@ test('a linked member with the name of a [servers] entry is that server: shown o
   await joinPlayer(relay.port('hub'))
   backend.bus.publish('t')
   await until(() => relay.daemon.monitor.tallies.some(({ origins }) => origins.size > 0))
-  const status = await (await relay.http('status', ADMIN)).json()
+  const status = await statusOf(relay)
   expect(status).toMatchObject({
     backends: [{ name: 'hub', links: 1 }],
     services: [{ name: 'game-1', links: 1, fleet: 'servers' }],

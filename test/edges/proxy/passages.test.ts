@@ -9,6 +9,7 @@ import { CHANNEL, freePort, numbers, until } from '../../support/basics.ts'
 import { CLI } from '../../support/command.ts'
 import { dial, LOGIN_START, rawBackend, rawJoin, rawNetwork, startProxy } from '../../support/raw.ts'
 import { ADMIN, launch, spawnRelay, startRelay, writeConfig } from '../../support/relay.ts'
+import { statusOf } from '../../support/watching.ts'
 import { bytes, frame, framed, handshake, plugin, text, varInt } from '../../support/wire.ts'
 
 const MIB = 1024 * 1024
@@ -177,7 +178,7 @@ test.each([
     expect(await before.server.next()).toEqual(toServer('once'))
     since.client.send(MARK)
     expect(await since.server.next()).toEqual(MARK)
-    const { backends } = await (await relay.http('status', ADMIN)).json()
+    const { backends } = await statusOf(relay)
     expect(backends[0]).toMatchObject({ name, players: 2, backend: `${to}:${hub.port}` })
     expect([backends.length, relay.logger.lines]).toEqual([2, []])
   },
@@ -215,7 +216,7 @@ test('a server that a reload removed shows until its players leave', async () =>
   const relay = await startRelay({ servers: { hub: backend.port } })
   const player = await rawJoin(relay.port('hub'), backend)
   await relay.reload({})
-  const shown = async () => (await (await relay.http('status', ADMIN)).json()).backends
+  const shown = async () => (await statusOf(relay)).backends
   expect(await shown()).toMatchObject([{ name: 'hub', listen: '', players: 1 }])
   player.client.socket.end()
   await until(async () => (await shown()).length === 0)
