@@ -192,8 +192,10 @@ test("0.2's tracked members are refused, with the upgrade as the reason", async 
   const reason = await new Promise((resolve) => socket.on('close', (_, text) => resolve(String(text))))
   expect(reason).toMatch(/Upgrade its craftbus to 0\.3/)
   const { findings } = await (await relay.http('doctor', ADMIN)).json()
-  expect(findings.slice(0, 1)).toMatchObject([
+  expect(findings).toMatchObject([
     { id: 'link-refused/a', level: 'fault', cause: expect.stringContaining('0.3') },
+    { id: 'member-missing/b', level: 'note' },
+    { id: 'member-missing/c', level: 'note' },
   ])
 })
 

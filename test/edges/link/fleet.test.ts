@@ -13,10 +13,7 @@ import { statusOf } from '../../support/watching.ts'
 import { plugin } from '../../support/wire.ts'
 
 const FLEET = { servers: { names: ['hub', 'game-*'] } }
-const findings = async (relay) =>
-  (await (await relay.http('doctor', ADMIN)).json()).findings.flatMap(({ id }) =>
-    id.startsWith('member-missing/') ? [] : id,
-  )
+const findings = async (relay) => (await (await relay.http('doctor', ADMIN)).json()).findings.map(({ id }) => id).sort()
 
 test.each([
   ['game-*', ['game-', 'game-1', 'game-é 1'], ['game', 'Game-1', 'xgame-1']],
@@ -71,7 +68,12 @@ test('a section that is named like a pattern is warned about', async () => {
     expect.stringContaining('names = ["game-*"]'),
     expect.stringContaining('never granted'),
   ])
-  expect(await findings(relay)).toEqual(['literal-name/game-*', 'name-taken/all/store'])
+  expect(await findings(relay)).toEqual([
+    'literal-name/game-*',
+    'member-missing/game-*',
+    'member-missing/store',
+    'name-taken/all/store',
+  ])
 })
 
 test('each name has its own budget, and metrics name only the section', async () => {
@@ -170,10 +172,10 @@ test('two live links with one fleet name are warned about; two channels, or a re
   const replaced = once(stale.socket, 'close')
   await (await rawLink(relay, 'servers', headers)).tell({ op: 'subscribe', channel: CHANNEL })
   expect(String((await replaced)[1])).toBe('it has reconnected')
-  expect([await findings(relay), relay.logger.lines]).toEqual([[], []])
+  expect([await findings(relay), relay.logger.lines]).toEqual([['member-missing/hub'], []])
   const second = await relay.fleet('servers', 'game-1')
   await until(() => [first, second, relay].every(({ logger }) => logger.has('share the server id game-1')))
-  expect(await findings(relay)).toEqual(['duplicate-id/game-1'])
+  expect(await findings(relay)).toEqual(['duplicate-id/game-1', 'member-missing/hub'])
   const advice = 'If they are two plugins on one server, give each its own channel'
   expect(second.logger.lines.join()).toContain(advice)
   expect(await (await relay.http('doctor', ADMIN)).text()).toContain(advice)

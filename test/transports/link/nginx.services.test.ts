@@ -51,5 +51,8 @@ test('without the Upgrade headers, both the member and the doctor say so', async
   const { relay, address } = await behindNginx(DOCUMENTED.replace(/.*proxy_set_header.*/g, ''))
   expect(await firstFailure(`ws://${address}/craftbus/`)).toContain('HTTP 426: A reverse proxy has dropped the Upgrade')
   const { findings } = await (await relay.http('doctor', ADMIN)).json()
-  expect(findings[0]).toMatchObject({ id: 'link-refused/a', level: 'fault', cause: expect.stringContaining('Upgrade') })
+  expect(findings).toMatchObject([
+    { id: 'link-refused/a', level: 'fault', cause: expect.stringContaining('Upgrade') },
+    { id: 'member-missing/b', level: 'note' },
+  ])
 })
